@@ -1,0 +1,22 @@
+"""Load a batch, judge it against a policy, and publish it atomically with audit evidence."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from batchgate.errors import BatchgateError, PolicyError, RequestError
+from batchgate.version import __version__
+
+if TYPE_CHECKING:
+    from batchgate.report import CheckResult, RunReport
+    from batchgate.workspace import Workspace
+
+__all__ = ["BatchgateError", "CheckResult", "PolicyError", "RequestError", "RunReport", "Workspace", "__version__"]
+
+# Loaded on first use, so that `batchgate --help` does not wait for the database libraries.
+_HOMES = {"CheckResult": "report", "RunReport": "report", "Workspace": "workspace"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'batchgate' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"batchgate.{_HOMES[name]}"), name)

@@ -1,0 +1,19 @@
+"""The `batchgate` command: a thin shell over `Workspace`."""
+
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    # A scheduler's SIGTERM cancels a run as cleanly as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        from batchgate.cli.app import app
+
+        app(prog_name="batchgate")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # Piped into `head`. Without this, Python complains again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,48 @@
+"""The command tree."""
+
+from typing import Annotated
+
+import typer
+
+from batchgate.cli import datasets, demo, gating, runs
+from batchgate.cli.options import WorkspaceDir
+from batchgate.version import __version__
+
+
+def _group(summary: str) -> typer.Typer:
+    # A traceback with local variables could show cell values.
+    return typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+
+
+app = _group("Load a batch, judge it against a policy, and publish it only if it is accepted.")
+runs_app = _group("See what happened.")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"batchgate {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    context: typer.Context,
+    workspace: WorkspaceDir = None,
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    context.obj = workspace
+
+
+app.command("demo")(demo.demo)
+app.command("run")(gating.run)
+app.command("status")(datasets.status)
+app.command("query")(datasets.query)
+app.command("rollback")(datasets.rollback)
+app.add_typer(runs_app, name="runs")
+runs_app.command("list")(runs.list_runs)
+runs_app.command("show")(runs.show)
+runs_app.command("rows")(runs.rows)

@@ -1,0 +1,113 @@
+"""The commands about what is published."""
+
+from typing import Annotated
+
+import typer
+
+from batchgate import wording
+from batchgate.cli import terminal, verdict
+from batchgate.cli.options import Actor, AsJson, Dataset, Reason, Reveal, WorkspaceDir, session
+from batchgate.cli.terminal import cell, say, text
+
+_SHOWN_ROWS = 100
+
+
+def status(
+    context: typer.Context,
+    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what is live, and how the last run ended.
+
+    Example: batchgate status shop
+    """
+    with session(context, workspace, as_json) as here:
+        statuses = here.workspace.status(dataset)
+        if as_json:
+            terminal.print_json(statuses)
+            return
+        for each in statuses:
+            say(
+                text(each.dataset, "bold"), "  ", verdict.describe_live(each.live) if each.live else "nothing published"
+            )
+            facts = []
+            if live := each.live:
+                how = f"a rollback to publication {live.restores}" if live.restores else f"run {live.run_id}"
+                facts.append(("published", text(f"{live.published_at:%Y-%m-%d %H:%M:%S} UTC by {how}")))
+                facts.append(("reference date", text(live.reference_date)))
+                facts += [("waived", text(wording.listing(live.waived), "yellow"))] if live.waived else []
+                facts.append(("consumers open", text(live.database)))
+            if each.lagging:
+                facts.append(("not visible yet", text(each.lagging, "red")))
+            last = each.last_run
+            ending = text(
+                last.outcome + (f", {last.disposition}" if last.disposition else ""), verdict.STYLES[last.outcome]
+            )
+            facts.append(("last run", text(f"{last.run_id} ") + ending))
+            terminal.table(["", ""], ([text(label, "dim"), fact] for label, fact in facts), indent=2)
+        if not statuses:
+            say("Nothing has run in this workspace yet. Start with `batchgate run POLICY --batch DIR`.")
+
+
+def query(
+    context: typer.Context,
+    dataset: Dataset,
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="One DuckDB SELECT.")],
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: 100, or all with --json.")] = None,
+    reveal: Reveal = False,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Read the live data.
+
+    Example: batchgate query shop "SELECT count(*) FROM published.orders"
+    """
+    with session(context, workspace, as_json) as here:
+        result = here.workspace.query(dataset, sql, limit=limit or (None if as_json else _SHOWN_ROWS), reveal=reveal)
+        if as_json:
+            keys = _distinct(result.columns)
+            terminal.print_json_list(dict(zip(keys, row, strict=True)) for row in result.rows)
+        else:
+            terminal.table(result.columns, ([cell(value, 200) for value in row] for row in result.rows))
+        if result.is_cut_short:
+            say(text(f"These are the first {len(result.rows):,} rows. See more with --limit.", "dim"), errors=True)
+        if result.masked:
+            note = f"Masked: {wording.listing(result.masked)}. To see or filter by the values, add --reveal."
+            say(text(note, "dim"), errors=True)
+
+
+def rollback(
+    context: typer.Context,
+    dataset: Dataset,
+    reason: Reason,
+    to: Annotated[int | None, typer.Option(metavar="N", help="Default: the publication before the live one.")] = None,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Publish an earlier publication again.
+
+    Example: batchgate rollback shop --reason "wrong export"
+    """
+    with session(context, workspace, as_json) as here:
+        manifest = here.workspace.rollback(dataset, reason=reason, to=to, actor=actor)
+        if as_json:
+            terminal.print_json(manifest)
+            return
+        say(
+            text("ROLLED BACK", "bold green"),
+            f"  {dataset}: the data of publication {manifest.restores} is live again.",
+        )
+        if live := here.workspace.status(dataset)[0].live:
+            say(f"Consumers see {verdict.describe_live(live)}.")
+
+
+def _distinct(columns: tuple[str, ...]) -> list[str]:
+    """A JSON object would drop a second column of the same name."""
+    keys: list[str] = []
+    for column in columns:
+        while column in keys:
+            column += "_"
+        keys.append(column)
+    return keys

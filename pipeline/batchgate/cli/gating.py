@@ -1,0 +1,49 @@
+"""The commands that judge a batch."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from batchgate.cli import terminal, verdict
+from batchgate.cli.options import Actor, AsJson, BatchDir, PolicyPath, ReferenceDate, WorkspaceDir, session
+
+if TYPE_CHECKING:
+    from batchgate.report import RunReport
+
+_EXIT_CODES = {"accepted": 0, "rejected": 1, "inconclusive": 1, "cancelled": 130}
+
+
+def run(
+    context: typer.Context,
+    policy: PolicyPath,
+    batch: BatchDir = None,
+    reference_date: ReferenceDate = None,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Load a batch, gate it, and publish it if accepted.
+
+    Example: batchgate run shop.yaml --batch incoming/ --reference-date 2026-10-01
+    """
+    from batchgate.report import Cancelled
+
+    with session(context, workspace, as_json) as here:
+        try:
+            with terminal.progress() as listener:
+                report = here.workspace.run(
+                    policy, batch=batch, reference_date=reference_date, actor=actor, on_progress=listener
+                )
+        except Cancelled as cancelled:
+            report = cancelled.report
+        if as_json:
+            terminal.print_json(report)
+            if report.error:
+                terminal.say(report.error.message, errors=True)
+        else:
+            verdict.show_run(here, report)
+    raise typer.Exit(exit_code(report))
+
+
+def exit_code(report: "RunReport") -> int:
+    return 3 if report.disposition == "stale" else _EXIT_CODES.get(report.outcome, 3)

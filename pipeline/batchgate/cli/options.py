@@ -1,0 +1,59 @@
+"""What the commands share: their common options, and how an error ends them."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from batchgate.cli import terminal
+from batchgate.errors import BatchgateError
+
+if TYPE_CHECKING:
+    from batchgate.workspace import Workspace
+
+WorkspaceDir = Annotated[
+    Path | None,
+    typer.Option("--workspace", metavar="DIR", help="Default: BATCHGATE_WORKSPACE, else ./workspace."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Actor = Annotated[str | None, typer.Option(metavar="NAME", help="Default: BATCHGATE_ACTOR, else the OS user.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It goes into the audit trail.")]
+Reveal = Annotated[bool, typer.Option("--reveal", help="Show the values of sensitive columns.")]
+Dataset = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name, as in its policy.")]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the part after its dash, or 'last'.")]
+PolicyPath = Annotated[Path, typer.Argument(metavar="POLICY", help="The dataset's YAML policy.")]
+BatchDir = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder with the batch's files.")]
+ReferenceDate = Annotated[
+    str | None,
+    typer.Option(metavar="D", help="The date or time to judge against, such as 2026-10-01. Default: now."),
+]
+
+
+@dataclass(frozen=True)
+class Session:
+    workspace: "Workspace"
+    flag: Path | None
+
+    def command(self, *words: object) -> str:
+        """A command to suggest, ready to paste."""
+        where = ["--workspace", self.flag] if self.flag else []
+        return shlex.join(str(word) for word in ("batchgate", *words, *where))
+
+
+@contextmanager
+def session(context: typer.Context, workspace: Path | None, as_json: bool) -> Iterator[Session]:
+    from batchgate.workspace import Workspace
+
+    flag = workspace or context.find_root().obj
+    try:
+        yield Session(Workspace(flag), flag)
+    except BatchgateError as error:
+        if as_json:
+            terminal.print_json({"error": {"code": error.code, "message": str(error)}})
+        for number, line in enumerate(str(error).splitlines()):
+            terminal.say(terminal.text("" if number else "Error: ", "bold red"), line, errors=True)
+        raise typer.Exit(error.exit_code) from None

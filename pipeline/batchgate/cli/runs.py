@@ -1,0 +1,124 @@
+"""`batchgate runs …`"""
+
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from batchgate import wording
+from batchgate.cli import terminal, verdict
+from batchgate.cli.options import AsJson, Reveal, Run, WorkspaceDir, session
+from batchgate.cli.terminal import cell, say, text
+
+if TYPE_CHECKING:
+    from batchgate.report import RunReport
+
+_LISTED_RUNS = 30
+_ROWS_PER_CHECK = 20
+
+
+def list_runs(
+    context: typer.Context,
+    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: 30, or all with --json.")] = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first.
+
+    Example: batchgate runs list shop --limit 5
+    """
+    with session(context, workspace, as_json) as here:
+        if as_json:
+            terminal.print_json_list(here.workspace.runs(dataset, limit=limit))
+            return
+        most = limit or _LISTED_RUNS
+        runs = here.workspace.runs(dataset, limit=most + 1)
+        terminal.table(
+            ["run", "dataset", "reference", "outcome", ""],
+            (
+                [
+                    text(run.run_id),
+                    text(run.dataset),
+                    text(run.reference_date),
+                    text(run.outcome, verdict.STYLES[run.outcome]),
+                    text(f"publication {run.publication}" if run.publication else run.disposition or ""),
+                ]
+                for run in runs[:most]
+            ),
+        )
+        if len(runs) > most:
+            say(text("There are older runs. See them with --limit.", "dim"))
+
+
+def show(context: typer.Context, run: Run, workspace: WorkspaceDir = None, as_json: AsJson = False) -> None:
+    """Show a run's verdict, every check, and its evidence.
+
+    Example: batchgate runs show last
+    """
+    with session(context, workspace, as_json) as here:
+        report = here.workspace.show(run)
+        if as_json:
+            terminal.print_json(report)
+            return
+        verdict.show_run(here, report)
+        if report.checks:
+            say()
+            verdict.show_checks(report.checks)
+        say()
+        facts = [*_provenance(report), ("evidence", str(here.workspace.path / "runs" / report.run_id))]
+        terminal.table(["", ""], ([text(label, "dim"), text(fact)] for label, fact in facts))
+
+
+def rows(
+    context: typer.Context,
+    run: Run,
+    check: Annotated[str | None, typer.Option(metavar="ID", help="Only this check's rows.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Default: 20 a check, or all with --json.")
+    ] = None,
+    reveal: Reveal = False,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """List failing rows with their file and line, and their cells as written.
+
+    Example: batchgate runs rows last --check orders.amount.min
+    """
+    with session(context, workspace, as_json) as here:
+        report = here.workspace.show(run)
+        per_check = None if as_json or limit else _ROWS_PER_CHECK
+        found = here.workspace.rows(report.run_id, check=check, limit=limit, per_check=per_check, reveal=reveal)
+        if as_json:
+            terminal.print_json_list(found)
+            return
+        results = {result.id: result for result in report.checks}
+        groups = [(results[id_], list(group)) for id_, group in groupby(found, lambda row: row.check)]
+        for result, listed in groups:
+            say(text(result.id, "bold"), f"  expected {result.expected}")
+            names = list(listed[0].row)
+            terminal.table(["", *names], ([verdict.place(r), *(cell(r.row[n], 200) for n in names)] for r in listed), 2)
+            if (more := result.failing_rows - len(listed)) > 0:
+                say(text(f"and {more:,} more: see them with --limit or --json", "dim"), indent=2)
+            say()
+        if not groups:
+            say(f"Run {report.run_id} has no failing rows{f' for {check}' if check else ''}.")
+
+
+def _provenance(report: "RunReport") -> list[tuple[str, str]]:
+    source = "given" if report.reference_source == "argument" else "the moment the run began"
+    facts = [
+        ("started", f"{report.started_at:%Y-%m-%d %H:%M:%S} UTC by {report.actor}"),
+        ("reference", f"{report.reference_time.isoformat(' ', 'seconds')} ({source})"),
+        ("policy", f"{report.policy_path} {report.policy_digest}"),
+        *(("parameter", f"{name} = {value}") for name, value in report.params.items()),
+        ("batch", report.batch),
+    ]
+    for name, table in report.tables.items():
+        aside = f", {table.quarantined:,} set aside" if table.quarantined else ""
+        facts.append((name, f"{wording.count(table.rows, 'row')}{aside} {table.digest or '(not read)'}"))
+        facts += [("", f"from {file.name} {file.digest}") for file in table.reading.inputs]
+        facts += [("", adjustment) for adjustment in table.reading.adjustments]
+    facts.append(("versions", ", ".join(f"{name} {version}" for name, version in report.versions.items())))
+    facts.append(("seconds", ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in report.timings.items())))
+    return facts

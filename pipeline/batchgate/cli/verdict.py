@@ -1,0 +1,137 @@
+"""A run as a person reads it: the verdict, what failed, what consumers see, and what to type next."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from batchgate import quoting, wording
+from batchgate.cli import terminal
+from batchgate.cli.options import Session
+from batchgate.cli.terminal import say, text
+from batchgate.errors import RequestError
+
+if TYPE_CHECKING:
+    from batchgate.evidence.rows import FailingRow
+    from batchgate.report import CheckResult, RunReport
+    from batchgate.status import Live
+
+SAMPLE_ROWS = 3
+STYLES = {
+    **dict.fromkeys(["accepted", "pass"], "green"),
+    **dict.fromkeys(["rejected", "failed", "fail"], "red"),
+    **dict.fromkeys(["inconclusive", "cancelled", "warn"], "yellow"),
+    **dict.fromkeys(["running", "skipped"], "dim"),
+}
+_CONTEXT_CELLS = 4
+_DETAILED_CHECKS = 25
+
+
+def show_run(here: Session, report: "RunReport") -> None:
+    sample: list[FailingRow] = []
+    with suppress(RequestError):
+        sample = list(here.workspace.rows(report.run_id, per_check=SAMPLE_ROWS, limit=SAMPLE_ROWS * 100))
+    show_verdict(report, sample)
+    [status] = here.workspace.status(report.dataset)
+    say()
+    if status.live is None:
+        say("Consumers see nothing yet.")
+    else:
+        still = "still " if status.publication == report.base_publication else ""
+        say(f"Consumers {still}see {describe_live(status.live)}.")
+    say("Next: ", text(_next_command(here, report, status.live, bool(sample)), "bold"))
+
+
+def show_verdict(report: "RunReport", sample: Iterable["FailingRow"]) -> None:
+    say(text(report.outcome.upper(), f"bold {STYLES[report.outcome]}"), f"  {report.dataset}: {_headline(report)}")
+    origin = " (now)" if report.reference_source == "clock" else ""
+    run = f"run {report.run_id}, " if report.run_id else ""
+    say(text(f"{run}reference date {report.reference_date}{origin}", "dim"))
+    if report.error:
+        say()
+        say(report.error.message)
+    by_check = defaultdict(list)
+    for row in sample:
+        by_check[row.check].append(row)
+    notable = [*report.blocking, *(check for check in report.checks if check.status == "warn")]
+    for check in notable[:_DETAILED_CHECKS]:
+        say()
+        _show_check(check, by_check[check.id])
+    if rest := notable[_DETAILED_CHECKS:]:
+        say()
+        show_checks(rest)
+    if warnings := [warning for table in report.tables.values() for warning in table.reading.warnings]:
+        say()
+        for warning in warnings:
+            say(text("warning: ", "yellow"), warning)
+
+
+def show_checks(checks: Sequence["CheckResult"]) -> None:
+    terminal.table(
+        ["status", "check", "observed", "expected", "decided by"],
+        (
+            [text(c.status, STYLES[c.status]), text(c.id), text(c.observed_text), text(c.expected), text(c.decided_by)]
+            for c in checks
+        ),
+    )
+
+
+def describe_live(live: "Live") -> str:
+    rows = wording.listing([f"{name} {wording.count(count, 'row')}" for name, count in live.rows.items()])
+    return f"publication {live.publication} ({rows})"
+
+
+def _headline(report: "RunReport") -> str:
+    tally = {status: sum(check.status == status for check in report.checks) for status in STYLES}
+    words = {"fail": "failed", "inconclusive": "undecided", "warn": "warned", "skipped": "skipped", "pass": "passed"}
+    counts = ", ".join(f"{tally[status]} {word}" for status, word in words.items() if tally[status])
+    checks = f" Checks: {counts}." if counts else ""
+    match report.disposition:
+        case "published":
+            return f"published as publication {report.publication}.{checks}"
+        case "unchanged":
+            return f"the same as publication {report.base_publication}, so nothing new was published.{checks}"
+        case None:
+            return checks.strip() or "not finished yet."
+    return f"nothing was published.{checks}"
+
+
+def _show_check(check: "CheckResult", rows: Sequence["FailingRow"]) -> None:
+    say(
+        text(f"{check.status.upper():4}", f"bold {STYLES[check.status]}"),
+        "  ",
+        text(check.id, "bold"),
+        f"  observed {check.observed_text}, expected {check.expected}",
+    )
+    if check.message:
+        say(check.message, indent=6)
+    if rows and check.rule != "schema":
+        shown = [*check.columns, *(name for name in rows[0].row if name not in check.columns)]
+        shown = shown[: max(len(check.columns), _CONTEXT_CELLS)]
+        terminal.table(["", *shown], ([place(r), *(terminal.cell(r.row[n], 30) for n in shown)] for r in rows), 6)
+        if (more := check.failing_rows - len(rows)) > 0:
+            say(text(f"and {more:,} more", "dim"), indent=6)
+
+
+def place(row: "FailingRow") -> Text:
+    return text(":".join(str(part) for part in (row.file, row.line) if part is not None), "cyan")
+
+
+def _next_command(here: Session, report: "RunReport", live: "Live | None", has_rows: bool) -> str:
+    if report.outcome == "running":
+        return here.command("runs", "show", report.run_id)
+    if report.disposition in ("published", "unchanged") and live:
+        table = next(iter(live.rows))
+        name = table if table.isidentifier() else quoting.name(table)
+        return here.command("query", report.dataset, f"FROM published.{name} LIMIT 5")
+    if has_rows and any(check.failing_rows for check in report.blocking):
+        return here.command("runs", "rows", report.run_id)
+    given = report.reference_source == "argument"
+    moment = (
+        report.reference_date if report.reference_time.microsecond == 999_999 else report.reference_time.isoformat()
+    )
+    again = ["run", report.policy_path, "--batch", report.batch, *(["--reference-date", moment] if given else [])]
+    again += [word for name, value in report.params.items() for word in ("--param", f"{name}={value}")]
+    return f"mend the cause above, then {here.command(*again)}" if report.blocking else here.command(*again)

@@ -1,0 +1,59 @@
+"""A good batch, a bad one and its repair, run for real in the workspace."""
+
+from dataclasses import dataclass
+from datetime import date
+from importlib import resources
+
+from batchgate import engine, failures, quoting
+from batchgate.demo.batches import write_batch
+from batchgate.errors import WorkspaceError
+from batchgate.layout import Layout
+from batchgate.progress import Listener
+from batchgate.records import Record
+from batchgate.report import RunReport
+from batchgate.workspace import Workspace
+
+DATASET = "demo_shop"
+
+
+@dataclass(frozen=True)
+class Scene:
+    batch: str
+    day: date
+    story: str
+
+
+SCENES = (
+    Scene("good", date(2026, 10, 1), "A good batch arrives."),
+    Scene("bad", date(2026, 10, 2), "The next day's batch loads without an error, but it is wrong."),
+    Scene("repaired", date(2026, 10, 2), "The supplier repairs it."),
+)
+
+
+class Seen(Record):
+    publication: int
+    orders: int
+    newest_day: date
+
+
+def play(workspace: Workspace, scene: Scene, on_progress: Listener) -> tuple[RunReport, Seen]:
+    folder = workspace.path / "demo"
+    with failures.explained():
+        write_batch(scene.batch, folder / scene.batch)
+        (folder / "shop.yaml").write_bytes(resources.files(__name__).joinpath("shop.yaml").read_bytes())
+        report = workspace.run(
+            folder / "shop.yaml", batch=folder / scene.batch, reference_date=scene.day, on_progress=on_progress
+        )
+        if report.error:
+            raise WorkspaceError(report.error.message)
+        return report, _as_a_consumer(workspace)
+
+
+def _as_a_consumer(workspace: Workspace) -> Seen:
+    with engine.connect() as con:
+        con.execute(f"ATTACH {quoting.text(Layout(workspace.path).database(DATASET))} AS shop (READ_ONLY); USE shop")
+        publication, orders, newest_day = engine.row(
+            con,
+            "SELECT (SELECT publication FROM audit.publication), count(*), max(ordered_at)::DATE FROM published.orders",
+        )
+    return Seen(publication=publication, orders=orders, newest_day=newest_day)

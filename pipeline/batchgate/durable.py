@@ -1,0 +1,62 @@
+"""File operations whose result survives a crash."""
+
+import os
+import secrets
+from pathlib import Path
+
+READ_ONLY = 0o444
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's list of names."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    for path in [*folder.rglob("*"), folder, folder.parent]:
+        sync(path)
+
+
+def make_folder(path: Path, mode: int = 0o777) -> None:
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode, exist_ok=True)
+        sync(path.parent)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Readers find the whole text or no file."""
+    draft = _draft_of(path)
+    draft.write_bytes(text.encode())
+    draft.chmod(READ_ONLY)
+    sync(draft)
+    install(draft, path)
+
+
+def hard_link(source: Path, path: Path) -> None:
+    if not (path.exists() and path.samefile(source)):
+        draft = _draft_of(path)
+        draft.hardlink_to(source)
+        draft.replace(path)
+    sync(path.parent)
+
+
+def point_link(link: Path, target: Path) -> None:
+    """Relative, so that the link survives a move of the folder that holds both."""
+    draft = _draft_of(link)
+    draft.symlink_to(os.path.relpath(target, link.parent))
+    install(draft, link)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".draft-{secrets.token_hex(6)}")
+
+
+def install(draft: Path, path: Path) -> None:
+    """Give a finished file its name."""
+    draft.replace(path)
+    sync(path.parent)

@@ -1,0 +1,92 @@
+"""In-memory DuckDB connections that never reach the network or write outside their scratch folder."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from batchgate import quoting
+from batchgate.errors import causes
+
+Connection = duckdb.DuckDBPyConnection
+
+ROW = "_bg_row"
+"""A row's position in its table's load file, from 0. The reader maps it to a file and a line."""
+
+
+def connect(scratch: Path | None = None, timezone: str = "UTC") -> Connection:
+    """Without a scratch folder nothing spills to disk."""
+    con = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            # Each file is scanned once or twice; a cache would only double the memory.
+            "enable_external_file_cache": False,
+            "temp_directory": str(scratch / "spill") if scratch else "",
+        }
+    )
+    con.execute("SET enable_progress_bar = false")
+    # The calendar otherwise follows the machine's locale.
+    con.execute("SET Calendar = 'gregorian'")
+    set_timezone(con, timezone)
+    return con
+
+
+def set_timezone(con: Connection, timezone: str) -> None:
+    con.execute(f"SET SESSION TimeZone = {quoting.text(timezone)}")
+
+
+def close_off(con: Connection, readable: Iterable[Path] = ()) -> None:
+    """Deny the connection every file but these, for good."""
+    allowed = ", ".join(f"{quoting.text(path)}, {quoting.file(path)}" for path in readable)
+    con.execute(f"SET allowed_paths = [{allowed}]")
+    con.execute("SET enable_external_access = false")
+
+
+def row(con: Connection, query: str) -> tuple[Any, ...]:
+    [only] = con.execute(query).fetchall()
+    return only
+
+
+def value(con: Connection, query: str) -> Any:
+    return row(con, query)[0]
+
+
+def stream(con: Connection, query: str) -> Any:
+    """The result as Arrow batches."""
+    return con.sql(query).to_arrow_reader(250_000)
+
+
+def write_parquet(con: Connection, query: str, path: Path) -> int:
+    """Returns the number of rows written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return int(value(con, f"COPY ({query}) TO {quoting.text(path)} (FORMAT parquet)"))
+
+
+@contextmanager
+def read_only(con: Connection) -> Iterator[None]:
+    con.execute("BEGIN TRANSACTION READ ONLY")
+    try:
+        yield
+    finally:
+        con.execute("ROLLBACK")
+
+
+def is_machine_fault(error: BaseException) -> bool:
+    """Such an error breaks the run. It says nothing about the data."""
+    if isinstance(error, duckdb.IOException):
+        # DuckDB reports a damaged Parquet page in the same class as a full disk.
+        return "Could not" in str(error) or "Cannot open" in str(error)
+    return isinstance(error, OSError | MemoryError | duckdb.OutOfMemoryException | duckdb.FatalException)
+
+
+def is_interruption(error: BaseException) -> bool:
+    """DuckDB and dlt turn Ctrl-C into errors of their own."""
+    return any(isinstance(cause, KeyboardInterrupt) for cause in causes(error))
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]

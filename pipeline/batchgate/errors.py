@@ -1,0 +1,38 @@
+"""The errors a caller can meet. Each says what went wrong and what to do next."""
+
+from collections.abc import Iterator
+
+
+class BatchgateError(Exception):
+    """The root of every error that batchgate raises on purpose."""
+
+    exit_code = 3
+    code = "error"
+
+
+class RequestError(BatchgateError):
+    """Wrong arguments, something that does not exist, or a refused request. Nothing changed."""
+
+    exit_code = 2
+    code = "refused"
+
+
+class PolicyError(RequestError):
+    """The policy file cannot be used as written."""
+
+    code = "policy"
+
+
+class WorkspaceError(BatchgateError):
+    """The ledger or the workspace's files cannot be read or written."""
+
+    code = "workspace"
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error and those that led to it. Libraries wrap what they catch."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,80 @@
+"""Read a run's failing rows."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from batchgate import engine, quoting, wording
+from batchgate.errors import RequestError
+from batchgate.layout import RunFolder
+from batchgate.records import Record
+from batchgate.report import RunReport
+
+CHECK, FILE, LINE = "_bg_check", "_bg_file", "_bg_line"
+MASK = "***"
+
+
+class Listing(Record):
+    file: str
+    masked: tuple[str, ...]
+
+
+class Index(Record):
+    """Which file holds each check's rows, and which of their columns are sensitive."""
+
+    NAME: ClassVar[str] = "index.json"
+
+    checks: dict[str, Listing]
+
+
+class FailingRow(Record):
+    check: str
+    file: str | None
+    line: int | None
+    row: dict[str, str | None]
+    """The cells as they were written."""
+
+
+def failing_rows(
+    folder: RunFolder,
+    report: RunReport,
+    *,
+    check: str | None = None,
+    limit: int | None = None,
+    per_check: int | None = None,
+    reveal: bool = False,
+) -> Iterator[FailingRow]:
+    """By check, file and line. A check that passed within its tolerance is listed only when asked for by name."""
+    ids = [result.id for result in report.checks]
+    if check is not None and check not in ids:
+        raise RequestError(f"Run {report.run_id} has no check '{check}'. {wording.suggestion(check, ids)}")
+    wanted = [check] if check else [result.id for result in report.checks if result.status != "pass"]
+    listings = _index(folder, report).checks
+    return _read(folder, {id_: listings[id_] for id_ in wanted if id_ in listings}, limit, per_check, reveal)
+
+
+def _index(folder: RunFolder, report: RunReport) -> Index:
+    path = folder.failing / Index.NAME
+    if path.exists():
+        return Index.model_validate_json(path.read_bytes())
+    if any(check.failing_rows for check in report.checks):
+        raise RequestError(f"The failing rows of run {report.run_id} are no longer in the workspace.")
+    return Index(checks={})
+
+
+def _read(
+    folder: RunFolder, listings: dict[str, Listing], limit: int | None, per_check: int | None, reveal: bool
+) -> Iterator[FailingRow]:
+    if not listings:
+        return
+    with engine.connect() as con:
+        for check, listing in listings.items():
+            most = min((bound for bound in (limit, per_check) if bound is not None), default="ALL")
+            scan = quoting.parquet([folder.failing / listing.file])
+            con.execute(f"FROM {scan} WHERE {CHECK} = {quoting.text(check)} ORDER BY {FILE}, {LINE} LIMIT {most}")
+            names = [column[0] for column in con.description[3:]]
+            while page := con.fetchmany(10_000):
+                limit = None if limit is None else limit - len(page)
+                for _, file, line, *cells in page:
+                    row = dict(zip(names, cells, strict=True))
+                    row |= {name: MASK for name in listing.masked if row.get(name) is not None and not reveal}
+                    yield FailingRow(check=check, file=file, line=line, row=row)

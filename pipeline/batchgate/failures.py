@@ -1,0 +1,52 @@
+"""Say why something broke, without quoting a cell."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+from batchgate import engine
+from batchgate.errors import BatchgateError, WorkspaceError, causes
+from batchgate.layout import RunFolder
+from batchgate.report import RunError
+
+
+def describe(error: BaseException, folder: RunFolder) -> RunError:
+    """A library's own words may quote cells, so they go to the run's folder and not into the ledger."""
+    details = folder.path / "crash.txt"
+    with suppress(OSError):
+        details.write_text("".join(traceback.format_exception(error)), "utf-8", errors="replace")
+    return _known(error) or RunError(
+        code="internal", message=f"The run broke on an unexpected {type(error).__name__}. The details are in {details}."
+    )
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Callers meet one error root, also when the disk or the memory gives out."""
+    try:
+        yield
+    except BatchgateError:
+        raise
+    except Exception as error:
+        if engine.is_interruption(error):
+            raise KeyboardInterrupt from None
+        if known := _known(error):
+            raise WorkspaceError(known.message) from error
+        if isinstance(error, duckdb.Error):
+            raise WorkspaceError(f"A file in the workspace cannot be read: {engine.first_line(error)}") from error
+        raise
+
+
+def _known(error: BaseException) -> RunError | None:
+    for cause in causes(error):
+        if isinstance(cause, BatchgateError):
+            return RunError(code=cause.code, message=str(cause))
+        if isinstance(cause, MemoryError | duckdb.OutOfMemoryException):
+            return RunError(code="memory", message="Memory or spill space ran out. Free some, then try again.")
+        if engine.is_machine_fault(cause):
+            is_named = isinstance(cause, OSError) and cause.filename
+            problem = f"{cause.strerror}: {cause.filename}" if is_named else engine.first_line(cause)  # type: ignore[attr-defined]
+            return RunError(code="disk", message=f"{problem}. Check the disk and its permissions, then try again.")
+    return None

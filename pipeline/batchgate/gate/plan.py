@@ -1,0 +1,76 @@
+"""The checks that a policy asks for."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from batchgate.gate.check import Check
+from batchgate.gate.freshness import FreshnessCheck
+from batchgate.gate.keys import ReferenceCheck, UniqueCheck
+from batchgate.gate.structure import SchemaCheck, TypeCheck
+from batchgate.gate.values import ValueCheck
+from batchgate.gate.volume import MaxRowsCheck, MinRowsCheck, NullRateCheck
+from batchgate.policy import model
+from batchgate.policy.resolve import parent_of
+
+
+def checks_of(policy: model.Policy) -> list[Check]:
+    return [check for name, table in policy.tables.items() for check in _table_checks(name, table)]
+
+
+def _table_checks(name: str, table: model.Table) -> Iterator[Check]:
+    def named(rule: str) -> dict[str, Any]:
+        return {"id": f"{name}.{rule}", "table": name, "rule": rule}
+
+    yield SchemaCheck(**named("schema"), warns_of_extra_columns=table.extra_columns == "warn")
+    yield MinRowsCheck(**named("min_rows"), limit=table.min_rows)
+    if table.max_rows is not None:
+        yield MaxRowsCheck(**named("max_rows"), limit=table.max_rows)
+    if table.key:
+        yield UniqueCheck(**named("key"), columns=table.key)
+    for column in table.columns:
+        yield from _column_checks(name, table, column)
+    for check in table.checks:
+        yield _long_form(name, table, check)
+
+
+def _column_checks(name: str, table: model.Table, column_name: str) -> Iterator[Check]:
+    def named(rule: str) -> dict[str, Any]:
+        return {"id": f"{name}.{column_name}.{rule}", "table": name, "rule": rule, "columns": (column_name,)}
+
+    column = table.columns[column_name]
+    if column.type.kind != "text":
+        yield TypeCheck(**named("type"), type=column.type)
+    for key, value in (({"required": True} if column_name in table.key else {}) | column.row_rules).items():
+        yield ValueCheck(**named(key), rules={key: value})
+    if column.unique:
+        yield UniqueCheck(**named("unique"))
+    for key in _COLUMN_WIDE:
+        if getattr(column, key):
+            yield _column_wide(column, named(key))
+
+
+_COLUMN_WIDE = ("max_null_percent", "references", "fresh_within")
+
+
+def _column_wide(rules: model.Rules, common: dict[str, Any]) -> Check:
+    if common["rule"] == "max_null_percent" and rules.max_null_percent:
+        return NullRateCheck(**common, limit=rules.max_null_percent)
+    if common["rule"] == "fresh_within" and rules.fresh_within:
+        return FreshnessCheck(**common, span=rules.fresh_within)
+    parents = [parent_of(reference) for reference in rules.references]
+    return ReferenceCheck(**common, parent=parents[0][0], parent_columns=tuple(column for _, column in parents))
+
+
+def _long_form(name: str, table: model.Table, check: model.Check) -> Check:
+    common: dict[str, Any] = {
+        "id": f"{name}.{check.name}",
+        "table": name,
+        "columns": check.column or check.unique,
+        "on_fail": check.on_fail,
+        "tolerate": check.tolerate,
+    }
+    if check.unique:
+        return UniqueCheck(**common, rule="unique")
+    if check.row_rules:
+        return ValueCheck(**common, rule="+".join(check.row_rules), rules=check.row_rules)
+    return _column_wide(check, common | {"rule": next(key for key in _COLUMN_WIDE if getattr(check, key))})

@@ -1,0 +1,60 @@
+"""What the reader decides: `schema` and `type`."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from batchgate import wording
+from batchgate.engine import ROW
+from batchgate.gate.check import Check, Finding, Measured, RowCheck
+from batchgate.gate.scope import Scope, unreadable_rows
+from batchgate.policy.types import ColumnType
+from batchgate.report import Decider
+
+_QUOTED_DEFECTS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class SchemaCheck(Check):
+    warns_of_extra_columns: bool
+
+    decider: ClassVar[Decider] = "reader"
+
+    def expected(self) -> str:
+        return "a readable file with the declared columns"
+
+    def needs(self) -> dict[str, set[str]]:
+        return {}
+
+    def decide(self, scope: Scope, measured: Measured) -> Finding:
+        reading = scope.readings[self.table]
+        if count := reading.defect_count:
+            message = " ".join(defect.message for defect in reading.defects[:_QUOTED_DEFECTS])
+            more = f" And {count - _QUOTED_DEFECTS:,} more." if count > _QUOTED_DEFECTS else ""
+            return Finding(result="broken", message=message + more, observed=count, unit="faults")
+        if reading.extra_columns and self.warns_of_extra_columns:
+            return Finding(
+                result="notable",
+                message=f"Not in the policy, and left out: {wording.listing(reading.extra_columns)}.",
+                observed=len(reading.extra_columns),
+                unit="extra columns",
+            )
+        return Finding(result="met", message=f"Read {wording.count(len(reading.inputs), 'file')}.", observed=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TypeCheck(RowCheck):
+    type: ColumnType
+
+    decider: ClassVar[Decider] = "reader"
+
+    def expected(self) -> str:
+        return f"exactly {self.type}"
+
+    def offends(self, scope: Scope) -> str:
+        if self.columns[0] not in scope.readings[self.table].unreadable:
+            return "FALSE"
+        return f"{ROW} IN ({unreadable_rows(self.table, self.columns)})"
+
+    def problem(self, scope: Scope, observed: int) -> str:
+        advice = scope.readings[self.table].unreadable[self.columns[0]]
+        return f"{wording.count(observed, 'cell')} cannot be read exactly as {self.type}. {advice}"

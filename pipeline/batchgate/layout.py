@@ -1,0 +1,110 @@
+"""Where everything lives in a workspace."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """A run's private files. They hold cell values, which the ledger never does."""
+
+    path: Path
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "lock"
+
+    @property
+    def policy(self) -> Path:
+        return self.path / "policy.yaml"
+
+    @property
+    def input(self) -> Path:
+        return self.path / "input"
+
+    @property
+    def scratch(self) -> Path:
+        return self.path / "scratch"
+
+    @property
+    def failing(self) -> Path:
+        return self.path / "failing"
+
+    @property
+    def errors(self) -> Path:
+        return self.path / "errors.txt"
+
+    def log_error(self, text: str) -> None:
+        with self.errors.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(text + "\n\n")
+
+    def loaded(self, table: str) -> Path:
+        """The typed rows as read, before any was set aside."""
+        return self.path / "loaded" / f"{table}.parquet"
+
+    def unreadable(self, table: str) -> Path:
+        """Which cells of the loaded rows are null because they failed `type`."""
+        return self.path / "unreadable" / f"{table}.parquet"
+
+    def sealed(self, table: str) -> Path:
+        """The rows that publishing this run shows."""
+        return self.path / "sealed" / f"{table}.parquet"
+
+    def profile(self, table: str) -> Path:
+        return self.path / "profiles" / f"{table}.json"
+
+    def presence_profile(self, table: str) -> Path:
+        return self.path / "presence" / f"{table}.json"
+
+    def arrow_schema(self, table: str) -> Path:
+        return self.path / "schemas" / f"{table}.txt"
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    RELATIVE: ClassVar["Layout"]
+    """For the paths that a manifest records."""
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / "ledger.sqlite"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def commit_lock(self) -> Path:
+        """Short: held for a commit or a converge, so a rollback never waits behind a long run."""
+        return self.root / "locks" / "commit"
+
+    def dataset_lock(self, dataset: str) -> Path:
+        """Long: the runs of one dataset queue on it."""
+        return self.root / "locks" / f"dataset-{dataset}"
+
+    def run(self, run_id: str) -> RunFolder:
+        return RunFolder(self.runs / run_id)
+
+    def data(self, dataset: str) -> Path:
+        return self.root / "data" / dataset
+
+    def versions(self, dataset: str) -> Path:
+        return self.root / "versions" / dataset
+
+    def link(self, dataset: str) -> Path:
+        return self.root / "published" / dataset
+
+    def database(self, dataset: str) -> Path:
+        """The file that consumers open."""
+        return self.link(dataset) / f"{dataset}.duckdb"
+
+
+Layout.RELATIVE = Layout(Path())
+
+
+def writable(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

@@ -1,0 +1,99 @@
+"""Open the ledger's SQLite file, and run transactions on it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError, NoResultFound
+
+from batchgate import durable
+from batchgate.errors import WorkspaceError
+from batchgate.ledger import schema
+from batchgate.ledger.reader import LedgerReader
+from batchgate.ledger.writer import LedgerWriter
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+
+_BUSY_SECONDS = 60
+_RESTORE = "Restore it from a backup. batchgate never starts a new history in its place."
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # No pool: a connection must not outlive its transaction, or cross a fork.
+        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
+
+    @classmethod
+    def create(cls, path: Path) -> None:
+        """The file appears whole. The newest schema is written directly, which spares importing Alembic."""
+        draft = path.with_name(f".draft-{path.name}")
+        for leftover in path.parent.glob(f"{draft.name}*"):
+            leftover.unlink()
+        draft.touch()
+        ledger = cls(draft)
+        with ledger._transaction("BEGIN IMMEDIATE") as con:
+            schema.metadata.create_all(con)
+            for trigger in schema.APPEND_ONLY:
+                con.exec_driver_sql(trigger)
+            con.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
+            con.exec_driver_sql("INSERT INTO alembic_version VALUES (?)", (schema.REVISION,))
+        with ledger._transaction("PRAGMA journal_mode = WAL"):
+            pass
+        durable.install(draft, path)
+
+    @contextmanager
+    def reading(self) -> Iterator[LedgerReader]:
+        with self._transaction("BEGIN") as con:
+            yield LedgerReader(con)
+
+    @contextmanager
+    def writing(self) -> Iterator[LedgerWriter]:
+        with self._transaction("BEGIN IMMEDIATE") as con:
+            yield LedgerWriter(con)
+
+    def needs_migration(self) -> bool:
+        with self._transaction("BEGIN") as con:
+            revision = con.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one()
+        if revision > schema.REVISION:
+            raise WorkspaceError(
+                f"The ledger {self.path} was written by a newer batchgate (revision {revision}; this one knows "
+                f"{schema.REVISION}). Upgrade batchgate. Nothing was changed."
+            )
+        return bool(revision != schema.REVISION)
+
+    def migrate(self) -> None:
+        from alembic import command, config
+
+        settings = config.Config()
+        settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        with self._transaction("BEGIN IMMEDIATE") as con:
+            settings.attributes["connection"] = con
+            command.upgrade(settings, "head")
+
+    def _connect(self) -> sqlite3.Connection:
+        con = sqlite3.connect(f"{self.path.as_uri()}?mode=rw", uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+        con.execute("PRAGMA synchronous = FULL")
+        con.execute("PRAGMA foreign_keys = ON")
+        return con
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as con:
+                con.exec_driver_sql(begin)
+                yield con
+                con.commit()
+        except DBAPIError as error:
+            raise self._explain(error.orig) from error
+        except (ValidationError, NoResultFound) as error:
+            raise WorkspaceError(f"The ledger {self.path} holds a damaged record. {_RESTORE}") from error
+
+    def _explain(self, error: BaseException | None) -> WorkspaceError:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_CONSTRAINT")):
+            return WorkspaceError(f"The ledger {self.path} is damaged ({error}). {_RESTORE}")
+        return WorkspaceError(f"Cannot use the ledger {self.path}: {error}. Check its disk and its permissions.")

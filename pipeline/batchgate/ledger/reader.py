@@ -1,0 +1,90 @@
+"""The ledger's read-only face. One reader sees one consistent state."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, and_, select
+
+from batchgate import wording
+from batchgate.errors import RequestError
+from batchgate.ledger.events import Event
+from batchgate.ledger.schema import datasets, events, publications, runs
+from batchgate.manifest import Manifest
+from batchgate.report import RunReport, RunSummary
+
+
+@dataclass(frozen=True)
+class Pointer:
+    dataset: str
+    publication: int
+    id: str
+
+
+class LedgerReader:
+    def __init__(self, con: Connection) -> None:
+        self.con = con
+
+    def datasets(self) -> list[str]:
+        return list(self.con.scalars(select(datasets.c.name).order_by(datasets.c.name)))
+
+    def require_dataset(self, dataset: str) -> None:
+        if dataset not in (known := self.datasets()):
+            raise RequestError(f"This workspace has no dataset '{dataset}'. {wording.suggestion(dataset, known)}")
+
+    def pointers(self, dataset: str | None = None) -> list[Pointer]:
+        is_live = and_(publications.c.dataset == datasets.c.name, publications.c.number == datasets.c.live)
+        query = select(datasets.c.name, datasets.c.live, publications.c.id)
+        query = query.select_from(datasets.join(publications, is_live))
+        return [
+            Pointer(*row) for row in self.con.execute(query.where(datasets.c.name == dataset) if dataset else query)
+        ]
+
+    def live_number(self, dataset: str) -> int | None:
+        number: int | None = self.con.scalar(select(datasets.c.live).where(datasets.c.name == dataset))
+        return number
+
+    def live(self, dataset: str) -> Manifest | None:
+        number = self.live_number(dataset)
+        return None if number is None else self.manifest(dataset, number)
+
+    def manifest(self, dataset: str, number: int | None = None) -> Manifest:
+        """By default the live one."""
+        self.require_dataset(dataset)
+        if (newest := self.live_number(dataset)) is None:
+            raise RequestError(f"Nothing of '{dataset}' is published yet. See why with `batchgate runs list`.")
+        if number is not None and not 1 <= number <= newest:
+            raise RequestError(f"'{dataset}' has no publication {number}. The newest is {newest}.")
+        is_it = and_(publications.c.dataset == dataset, publications.c.number == (number or newest))
+        return Manifest.model_validate(
+            self.event(self.con.scalars(select(publications.c.seq).where(is_it)).one()).data["manifest"]
+        )
+
+    def event(self, seq: int) -> Event:
+        return Event.model_validate_json(self.con.scalars(select(events.c.body).where(events.c.seq == seq)).one())
+
+    def runs(self, dataset: str | None = None, limit: int | None = None) -> list[RunSummary]:
+        """Newest first."""
+        query = select(runs).order_by(runs.c.start_seq.desc()).limit(limit)
+        rows = self.con.execute(query.where(runs.c.dataset == dataset) if dataset else query)
+        return [RunSummary.model_validate(dict(row)) for row in rows.mappings()]
+
+    def unfinished_runs(self) -> list[str]:
+        return list(self.con.scalars(select(runs.c.run_id).where(runs.c.outcome == "running")))
+
+    def report(self, run: str) -> RunReport:
+        """`run` is an id, the part of one after its dash, or `last`."""
+        row = self.con.execute(select(runs).where(runs.c.run_id == self._run_id(run))).one()
+        report = self.event(row.report_seq).data["report"]
+        return RunReport.model_validate(report | (self.event(row.finish_seq).data if row.finish_seq else {}))
+
+    def _run_id(self, run: str) -> str:
+        ids = select(runs.c.run_id).order_by(runs.c.start_seq.desc())
+        if run == "last":
+            found = list(self.con.scalars(ids.limit(1)))
+        else:
+            found = list(self.con.scalars(ids.where(runs.c.run_id == run))) or list(
+                self.con.scalars(ids.where(runs.c.run_id.endswith(f"-{run}", autoescape=True)))
+            )
+        if len(found) != 1:
+            problem = f"Several runs end in '{run}'" if found else f"This workspace has no run '{run}'"
+            raise RequestError(f"{problem}. Find its id with `batchgate runs list`.")
+        return str(found[0])

@@ -1,0 +1,56 @@
+"""The ledger's tables. A change here needs a migration, and REVISION must name it."""
+
+from sqlalchemy import Column, ForeignKey, Index, Integer, MetaData, Table, Text
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+events = Table(
+    "events",
+    metadata,
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("body", Text, nullable=False),
+    Column("hash", Text, nullable=False),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("dataset", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("disposition", Text),
+    Column("publication", Integer),
+    Column("reference_date", Text, nullable=False),
+    Column("started_at", Text, nullable=False),
+    Column("finished_at", Text),
+    Column("start_seq", Integer, ForeignKey("events.seq"), nullable=False),
+    Column("report_seq", Integer, ForeignKey("events.seq"), nullable=False),
+    Column("finish_seq", Integer, ForeignKey("events.seq")),
+    Index("runs_by_start", "start_seq"),
+    Index("runs_by_dataset", "dataset", "start_seq"),
+    Index("runs_by_outcome", "outcome"),
+)
+
+publications = Table(
+    "publications",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False),
+    Column("seq", Integer, ForeignKey("events.seq"), nullable=False),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("live", Integer),
+)
+
+APPEND_ONLY = tuple(
+    f"CREATE TRIGGER events_no_{verb.lower()} BEFORE {verb} ON events "
+    "BEGIN SELECT RAISE(ABORT, 'events are append-only'); END"
+    for verb in ("UPDATE", "DELETE")
+)

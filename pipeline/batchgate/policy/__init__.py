@@ -1,0 +1,1 @@
+"""The policy: its shape, its meaning and its digest."""

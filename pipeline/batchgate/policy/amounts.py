@@ -1,0 +1,63 @@
+"""Amounts that a policy writes with a unit: `0.5%`, `2d`."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+
+
+def plain(number: Decimal) -> str:
+    """No exponent and no trailing zeros, so that equal numbers have one spelling."""
+    digits = f"{number:f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def percentage(written: str) -> Decimal:
+    if not re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*%?", written):
+        raise ValueError(f"'{written}' is not a percentage. Write it like 2.5%.")
+    return Decimal(written.rstrip("% "))
+
+
+def share(written: str) -> Decimal:
+    if (percent := percentage(written)) > 100:
+        raise ValueError(f"'{written}' is more than 100%.")
+    return percent
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    amount: Decimal
+    is_percent: bool
+
+    @classmethod
+    def parse(cls, written: str) -> "Tolerance":
+        if written.endswith("%"):
+            return cls(share(written), is_percent=True)
+        if not re.fullmatch("[0-9]+", written):
+            raise ValueError(f"'{written}' is neither a number of rows nor a percentage. Write it like 10 or 0.5%.")
+        return cls(Decimal(written), is_percent=False)
+
+    def __str__(self) -> str:
+        return plain(self.amount) + ("%" if self.is_percent else "")
+
+    def allows(self, offending: int, judged: int) -> bool:
+        return offending <= (Fraction(self.amount) * judged / 100 if self.is_percent else Fraction(self.amount))
+
+
+@dataclass(frozen=True)
+class Span:
+    amount: int
+    unit: str
+
+    @classmethod
+    def parse(cls, written: str) -> "Span":
+        if not (match := re.fullmatch(r"([0-9]{1,9})\s*(m|h|d|bd)", written)):
+            raise ValueError(f"'{written}' is not a span of time. Write it like 30m, 6h, 2d or 2bd (business days).")
+        return cls(int(match[1]), match[2])
+
+    def __str__(self) -> str:
+        return f"{self.amount}{self.unit}"
+
+    @property
+    def counts_days(self) -> bool:
+        return self.unit in ("d", "bd")

@@ -1,0 +1,144 @@
+"""The shape of a policy file."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PlainValidator,
+    create_model,
+    model_validator,
+)
+
+from batchgate.policy import amounts, names, options
+from batchgate.policy.amounts import Span, Tolerance
+from batchgate.policy.rules import ROW_RULES
+from batchgate.policy.types import ColumnType
+
+
+def _parsed_by(parse: Any) -> PlainValidator:
+    def validate(written: object) -> object:
+        if not isinstance(written, str):
+            raise ValueError("Expected a single value here.")
+        return parse(written)
+
+    return PlainValidator(validate)
+
+
+_as_text = PlainSerializer(str)
+Type = Annotated[ColumnType, _parsed_by(ColumnType.parse), _as_text]
+Texts = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+Share = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.share(written)))]
+Percentage = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.percentage(written)))]
+OnFail = Literal["reject", "warn", "quarantine"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+if TYPE_CHECKING:
+    _RowRules = Section
+else:
+    _RowRules = create_model(
+        "RowRules",
+        __base__=Section,
+        **{
+            key: (rule.written_as | None, False if rule.written_as is bool else None) for key, rule in ROW_RULES.items()
+        },
+    )
+
+
+class Rules(_RowRules):
+    """The keys that a column and a long-form check share."""
+
+    max_null_percent: Share | None = None
+    references: Texts = ()
+    fresh_within: Annotated[Span, _parsed_by(Span.parse), _as_text] | None = None
+
+    @property
+    def row_rules(self) -> dict[str, Any]:
+        given = {key: getattr(self, key) for key in ROW_RULES}
+        return {key: value for key, value in given.items() if value is not None and value is not False}
+
+
+class Typed(Section):
+    type: Type
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_a_bare_type(cls, given: object) -> object:
+        return {"type": given} if isinstance(given, str) else given
+
+
+class Column(Typed, Rules):
+    unique: bool = False
+    format: Annotated[str, AfterValidator(options.time_format)] | None = None
+    null_values: Texts = ()
+    sensitive: bool = False
+    description: str = ""
+
+
+class Check(Rules):
+    name: Annotated[str, AfterValidator(names.check)]
+    column: Texts = ()
+    unique: Texts = ()
+    on_fail: OnFail = "reject"
+    tolerate: Annotated[Tolerance, _parsed_by(Tolerance.parse), _as_text] | None = None
+    description: str = ""
+
+
+class Source(Section):
+    file: Annotated[str, AfterValidator(options.glob)]
+
+
+class ReadOptions(Section):
+    delimiter: Annotated[str, AfterValidator(options.delimiter)] | None = None
+    encoding: Annotated[str, AfterValidator(options.encoding)] | None = None
+    header: Annotated[bool | int, _parsed_by(options.header)] | None = None
+    """False for none, or the line that it is on. Left out, the declared columns find it."""
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+    thousands: Literal[".", ",", " ", "'", ""] | None = None
+    null_values: Texts = ()
+    trim: bool = True
+    compose_accents: bool = True
+    sparse: bool = False
+
+    @model_validator(mode="after")
+    def _marks_differ(self) -> "ReadOptions":
+        if self.decimal is not None and self.decimal == self.thousands:
+            raise ValueError("`decimal` and `thousands` must be different marks.")
+        return self
+
+
+class Table(Section):
+    columns: Annotated[dict[str, Column], Field(min_length=1, max_length=names.MAX_COLUMNS)]
+    source: Annotated[Source | None, Field(alias="from")] = None
+    read: ReadOptions = ReadOptions()
+    key: Texts = ()
+    min_rows: NonNegativeInt = 1
+    max_rows: NonNegativeInt | None = None
+    extra_columns: Literal["warn", "reject", "ignore"] = "warn"
+    mode: Literal["replace"] = "replace"
+    publish: bool = True
+    checks: tuple[Check, ...] = ()
+    description: str = ""
+
+    @property
+    def sensitive_columns(self) -> list[str]:
+        return [name for name, column in self.columns.items() if column.sensitive]
+
+
+class Policy(Section):
+    dataset: Annotated[str, AfterValidator(names.dataset)]
+    description: str = ""
+    timezone: Annotated[str, AfterValidator(options.timezone)] = "UTC"
+    batch: str | None = None
+    tables: Annotated[dict[str, Table], Field(min_length=1)]
+    profile: Literal["sample", "full"] = "sample"

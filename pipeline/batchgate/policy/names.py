@@ -1,0 +1,50 @@
+"""Which names a policy may give, and which would collide."""
+
+import re
+import unicodedata
+
+MAX_COLUMNS = 4_000
+MAX_TABLE_NAME_BYTES = 200
+
+# A DuckDB file's stem is its catalog's name, and these would clash with a schema or a built-in catalog.
+_TAKEN_DATASETS = {"published", "audit", "main", "memory", "system", "temp", "information_schema", "pg_catalog"}
+_TAKEN_CHECKS = {"key", "min_rows", "max_rows", "schema", "watermark"}
+_TAKEN_PREFIXES = ("_bg_", "_dlt")
+
+
+def dataset(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,49}", name):
+        raise ValueError("A dataset's name is up to 50 letters, digits, _ and -.")
+    if name.lower() in _TAKEN_DATASETS:
+        raise ValueError(f"'{name}' would collide with a name inside the published database. Choose another.")
+    return name
+
+
+def table(name: str) -> str:
+    if re.search(r"[./\\]", name) or not name.isprintable() or len(name.encode()) > MAX_TABLE_NAME_BYTES:
+        raise ValueError(
+            f"A table's name has no dot or slash and at most {MAX_TABLE_NAME_BYTES} bytes. "
+            "To read a file with such a name, use `from: {file: …}`."
+        )
+    return column(name)
+
+
+def column(name: str) -> str:
+    if not name or name != name.strip():
+        raise ValueError("A name cannot be empty, or begin or end with a space.")
+    if name.lower().startswith(_TAKEN_PREFIXES):
+        raise ValueError(f"Names that begin with {' or '.join(_TAKEN_PREFIXES)} are reserved. Choose another.")
+    return name
+
+
+def check(name: str) -> str:
+    if not re.fullmatch(r"\w[\w -]*", name):
+        raise ValueError("A check's name is letters, digits, spaces, _ and -.")
+    if name in _TAKEN_CHECKS:
+        raise ValueError(f"'{name}' would collide with the table's own `{name}` check. Choose another name.")
+    return name
+
+
+def collision_key(name: str) -> str:
+    """SQL, and some file systems, do not tell apart names with the same key."""
+    return unicodedata.normalize("NFC", name).lower()

@@ -1,0 +1,81 @@
+"""Checks of single option values. Each returns the value's one spelling or raises ValueError."""
+
+import codecs
+import re
+import zoneinfo
+from pathlib import PurePosixPath
+
+from batchgate import wording
+
+SPREADSHEET_FORMATS = ("excel", "excel1904")
+
+DIRECTIVES = {
+    "%Y": "[0-9]{4}",
+    "%y": "[0-9]{2}",
+    **dict.fromkeys(["%m", "%d", "%H", "%I", "%M", "%S", "%-m", "%-d", "%-H", "%-I"], "[0-9]{1,2}"),
+    "%j": "[0-9]{1,3}",
+    "%f": "[0-9]{1,6}",
+    **dict.fromkeys(["%a", "%b"], "[A-Za-z]{3}"),
+    **dict.fromkeys(["%A", "%B"], "[A-Za-z]{3,9}"),
+    "%p": "[AaPp][Mm]",
+    "%z": "(?:Z|[+-](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?)",
+    "%%": "%",
+}
+"""The strptime directives that a `format` may use, with the text that each accepts."""
+DIRECTIVE = re.compile(r"(%-?.?)", re.DOTALL)
+
+
+def timezone(name: str) -> str:
+    if name == "UTC":
+        return name
+    known = zoneinfo.available_timezones() - {"localtime", "Factory"}
+    if name not in known:
+        near = wording.nearest(name, known)
+        advice = f"Did you mean '{near}'?" if near else "Use an IANA name such as Europe/Rome."
+        raise ValueError(f"Unknown timezone '{name}'. {advice}")
+    return name
+
+
+def glob(pattern: str) -> str:
+    path = PurePosixPath(pattern)
+    if not path.parts or path.is_absolute() or ".." in path.parts:
+        raise ValueError("A file pattern stays inside the batch folder. Choose the folder with --batch.")
+    if any("**" in part and part != "**" for part in path.parts):
+        raise ValueError("`**` stands alone between slashes, as in **/*.csv.")
+    return pattern
+
+
+def delimiter(written: str) -> str:
+    mark = "\t" if written in ("\\t", "tab") else written
+    if len(mark) != 1 or mark in '"\r\n' or mark.isalnum():
+        raise ValueError('A delimiter is one character, such as ";" or "\\t", and not a letter, digit or quote.')
+    return mark
+
+
+def encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"Unknown encoding '{name}'. Usual ones are utf-8, utf-16, cp1252 and latin-1.") from None
+    return codecs.lookup(name).name
+
+
+def header(written: str) -> bool | int:
+    if written.lower() in ("true", "false"):
+        return written.lower() == "true"
+    if not re.fullmatch("[1-9][0-9]*", written):
+        raise ValueError("`header` is false for a file without one, or the number of the line that it is on.")
+    return int(written)
+
+
+def time_format(written: str) -> str:
+    if written in SPREADSHEET_FORMATS:
+        return written
+    used = DIRECTIVE.findall(written)
+    if unknown := [directive for directive in used if directive not in DIRECTIVES]:
+        raise ValueError(f"{unknown[0]} is not supported. A format may use {' '.join(DIRECTIVES)}.")
+    if not used:
+        raise ValueError("A format uses strptime directives, as in '%d/%m/%Y', or is `excel` for day numbers.")
+    if ("%p" in used) != ("%I" in used or "%-I" in used):
+        raise ValueError("%I and %p go together. For a 24-hour clock use %H.")
+    return written

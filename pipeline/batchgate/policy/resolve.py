@@ -1,0 +1,163 @@
+"""Check what pydantic cannot see one key at a time, and give every rule value its one spelling."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from batchgate import wording
+from batchgate.policy import names, types
+from batchgate.policy.document import Location, Problem
+from batchgate.policy.model import Check, Column, Policy, Rules, Table
+from batchgate.policy.rules import ROW_RULES
+from batchgate.policy.rules.base import ValueReader
+
+AnyRules = TypeVar("AnyRules", bound=Rules)
+
+
+def resolve(policy: Policy) -> tuple[Policy, list[Problem]]:
+    resolver = _Resolver(policy)
+    resolver.names(policy.tables, names.table, ("tables",))
+    tables = {name: resolver.table(table, ("tables", name)) for name, table in policy.tables.items()}
+    if not any(table.publish for table in tables.values()):
+        resolver.problems.append((("tables",), "Every table has `publish: false`, so there is nothing to publish."))
+    return policy.model_copy(update={"tables": tables}), resolver.problems
+
+
+def parent_of(reference: str) -> tuple[str, str]:
+    """The table and column that a `references` value names."""
+    table, _, column = reference.partition(".")
+    return table, column
+
+
+class _Resolver:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.problems: list[Problem] = []
+
+    @contextmanager
+    def at(self, *location: str | int) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            self.problems.append((location, str(error)))
+
+    def names(self, given: Iterable[str], validate: Callable[[str], str], where: Location) -> None:
+        seen: dict[str, str] = {}
+        for name in given:
+            with self.at(*where, name):
+                if (twin := seen.setdefault(names.collision_key(validate(name)), name)) != name:
+                    raise ValueError(f"SQL cannot tell '{name}' from '{twin}'. Rename one of them.")
+
+    def table(self, table: Table, where: Location) -> Table:
+        self.names(table.columns, names.column, (*where, "columns"))
+        with self.at(*where, "key"):
+            _require_columns(table, table.key)
+        if table.max_rows is not None and table.max_rows < table.min_rows:
+            self.problems.append(((*where, "max_rows"), f"No batch can pass: `min_rows` is {table.min_rows}."))
+        columns = {name: self.column(table, name, (*where, "columns", name)) for name in table.columns}
+        checks = []
+        for index, check in enumerate(table.checks):
+            with self.at(*where, "checks", index):
+                if check.name in (earlier.name for earlier in table.checks[:index]):
+                    raise ValueError(f"Two checks of this table are named '{check.name}'. Rename one of them.")
+                checks.append(self.check(table, check, (*where, "checks", index)))
+        return table.model_copy(update={"columns": columns, "checks": tuple(checks)})
+
+    def column(self, table: Table, name: str, where: Location) -> Column:
+        column = table.columns[name]
+        if column.format is not None:
+            with self.at(*where, "format"):
+                _require_kind("format", column, types.TEMPORAL)
+                _require_whole_format(column.format, column)
+        return self.rules(table, (name,), column, where)
+
+    def check(self, table: Table, check: Check, where: Location) -> Check:
+        if check.column and [word.lower() for word in check.unique] == ["true"]:
+            check = check.model_copy(update={"unique": check.column, "column": ()})
+        _require_one_purpose(check)
+        with self.at(*where, "unique"):
+            _require_columns(table, check.unique)
+        _require_columns(table, check.column)
+        return self.rules(table, check.column, check, where) if check.column else check
+
+    def rules(self, table: Table, columns: tuple[str, ...], rules: AnyRules, where: Location) -> AnyRules:
+        column = table.columns[columns[0]]
+        read = ValueReader(column.type, self.policy.timezone, table.read.compose_accents)
+        canonical = {}
+        for key, written in rules.row_rules.items():
+            with self.at(*where, key):
+                _require_kind(key, column, ROW_RULES[key].kinds)
+                canonical[key] = ROW_RULES[key].canonical(written, read)
+        if rules.fresh_within is not None:
+            with self.at(*where, "fresh_within"):
+                _require_kind("fresh_within", column, types.DATED)
+                if column.type.kind == "date" and not rules.fresh_within.counts_days:
+                    raise ValueError("A date has no time of day. Give the span in days, such as 1d.")
+        if rules.references:
+            with self.at(*where, "references"):
+                self.references([table.columns[name] for name in columns], rules.references)
+        return rules.model_copy(update=canonical)
+
+    def references(self, children: list[Column], references: tuple[str, ...]) -> None:
+        parents = [parent_of(reference) for reference in references]
+        if len(parents) != len(children) or len({table for table, _ in parents}) > 1:
+            raise ValueError("Give one `table.column` for each column of the check, all in the same table.")
+        for child, (table, column) in zip(children, parents, strict=True):
+            if not column:
+                raise ValueError("Write the parent as table.column.")
+            if table not in self.policy.tables:
+                raise ValueError(f"No table is named '{table}'. {wording.suggestion(table, self.policy.tables)}")
+            _require_columns(self.policy.tables[table], [column])
+            parent = self.policy.tables[table].columns[column]
+            if parent.type != child.type:
+                raise ValueError(
+                    f"This column is {child.type} but {table}.{column} is {parent.type}. Give both one type."
+                )
+
+
+def _require_columns(table: Table, columns: Iterable[str]) -> None:
+    seen = set()
+    for name in columns:
+        if name not in table.columns:
+            raise ValueError(f"No column is named '{name}'. {wording.suggestion(name, table.columns)}")
+        if name in seen:
+            raise ValueError(f"'{name}' is listed twice.")
+        seen.add(name)
+
+
+def _require_kind(key: str, column: Column, kinds: frozenset[str]) -> None:
+    if column.type.kind not in kinds:
+        raise ValueError(f"`{key}` applies to {', '.join(sorted(kinds))} columns, and this one is {column.type}.")
+
+
+def _require_whole_format(written: str, column: Column) -> None:
+    """strptime would fill what a format leaves out with the year 1900."""
+    has_year = "%Y" in written or "%y" in written or "%" not in written
+    if column.type.kind in types.DATED and not has_year:
+        raise ValueError("A date's format needs a year: %Y or %y.")
+    if column.type.kind == "time" and has_year and "%" in written:
+        raise ValueError("A time column has no date. Use the type timestamp.")
+    if "%z" in written and column.type.kind != "timestamptz":
+        raise ValueError("A value with an offset (%z) needs the type timestamptz.")
+
+
+def _require_one_purpose(check: Check) -> None:
+    on_a_column = {
+        "a row rule": bool(check.row_rules),
+        "max_null_percent": check.max_null_percent is not None,
+        "fresh_within": check.fresh_within is not None,
+        "references": bool(check.references),
+    }
+    on_the_table = {"unique": bool(check.unique)}
+    purposes = [purpose for purpose, given in (on_a_column | on_the_table).items() if given]
+    if not purposes:
+        raise ValueError("This check has no rule. Give it `column` with a rule such as `max`, or `unique`.")
+    if len(purposes) > 1:
+        raise ValueError(f"One check cannot mix {' and '.join(purposes)}. Give each its own check.")
+    [purpose] = purposes
+    if (purpose in on_a_column) != bool(check.column):
+        raise ValueError(f"A check with {purpose} {'takes no' if check.column else 'needs a'} `column`.")
+    if len(check.column) > 1 and purpose != "references":
+        raise ValueError("Only `references` takes several columns.")
+    if purpose in ("max_null_percent", "fresh_within") and (check.tolerate or check.on_fail == "quarantine"):
+        raise ValueError(f"{purpose} judges the table as a whole, so it has no rows to tolerate or quarantine.")

@@ -1,0 +1,18 @@
+from pydantic import NonNegativeInt
+
+from batchgate import wording
+from batchgate.policy import types
+from batchgate.policy.rules.base import RowRule
+
+
+def _length(key: str, breaks: str, words: str) -> RowRule:
+    return RowRule(
+        key,
+        NonNegativeInt,
+        types.TEXT,
+        lambda column, limit: f"length({column.sql}) {breaks} {limit}",
+        lambda limit: f"{words} {wording.count(limit, 'character')}",
+    )
+
+
+RULES = (_length("min_length", "<", "at least"), _length("max_length", ">", "at most"))

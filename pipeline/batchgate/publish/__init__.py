@@ -1,0 +1,1 @@
+"""From sealed files to what consumers see."""

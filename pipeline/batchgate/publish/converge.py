@@ -1,0 +1,37 @@
+"""Make the link show what the ledger says. This is the only way that anything reaches consumers."""
+
+import secrets
+
+from batchgate import durable
+from batchgate.layout import Layout
+from batchgate.ledger.reader import Pointer
+from batchgate.publish import versions
+from batchgate.store import Store
+
+
+def has_converged(layout: Layout, pointer: Pointer) -> bool:
+    link = layout.link(pointer.dataset)
+    stamp = versions.wanted_stamp(layout, pointer.dataset, pointer.id)
+    return link.is_symlink() and versions.is_built(link, pointer.dataset, stamp)
+
+
+def converge(store: Store, dataset: str) -> None:
+    """Idempotent. The caller holds the commit lock, so the link never moves backwards."""
+    layout = store.layout
+    with store.ledger.reading() as ledger:
+        [pointer] = ledger.pointers(dataset)
+        if has_converged(layout, pointer):
+            return
+        manifest = ledger.manifest(dataset)
+    stamp = versions.wanted_stamp(layout, dataset, manifest.id)
+    built = (
+        f for f in layout.versions(dataset).glob(f"{manifest.publication}-*") if versions.is_built(f, dataset, stamp)
+    )
+    folder = next(built, None) or versions.build(layout, manifest)
+    link = layout.link(dataset)
+    durable.make_folder(link.parent)
+    if link.is_dir() and not link.is_symlink():
+        # A copy that followed links left a real folder here.
+        link.rename(layout.versions(dataset) / f"{manifest.publication}-{secrets.token_hex(4)}")
+    # The link is to a folder, so each version has a path of its own (finding: duckdb-one-writer).
+    durable.point_link(link, folder)

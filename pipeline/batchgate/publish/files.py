@@ -1,0 +1,53 @@
+"""The Parquet files behind a publication."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import duckdb
+
+from batchgate import digests, durable, engine, quoting
+from batchgate.errors import RequestError
+from batchgate.layout import Layout
+from batchgate.manifest import DataFile, Manifest, PublishedTable
+
+
+def place(layout: Layout, manifest: Manifest) -> None:
+    """Hard-link a run's sealed files to where consumers may read them."""
+    for name, table in manifest.tables.items():
+        for file in table.files:
+            if file.run_id == manifest.run_id:
+                durable.make_folder((layout.root / file.path).parent)
+                durable.hard_link(layout.run(file.run_id).sealed(name), layout.root / file.path)
+
+
+def is_intact(path: Path, digest: str) -> bool:
+    return path.is_file() and digests.of_file(path) == digest
+
+
+def require_intact(layout: Layout, files: Iterable[DataFile], advice: str) -> None:
+    for file in files:
+        if not is_intact(path := layout.root / file.path, file.digest):
+            raise RequestError(f"{path} is {'damaged' if path.exists() else 'gone'}. {advice}")
+
+
+def has_same_rows(layout: Layout, live: PublishedTable, sealed: PublishedTable, scratch: Path) -> bool:
+    """In any order. A damaged live file counts as different, so that a new run replaces it."""
+    if (live.columns, live.rows) != (sealed.columns, sealed.rows):
+        return False
+    if not all(is_intact(layout.root / file.path, file.digest) for file in live.files):
+        return False
+    if [file.digest for file in live.files] == [file.digest for file in sealed.files]:
+        return True
+    # As text, because SQL takes -0.0 for 0.0.
+    values = ", ".join(quoting.name(c.name) + ("::VARCHAR" if c.type == "float" else "") for c in live.columns)
+    old, new = (f"SELECT {values} FROM ({table.query(layout.root)})" for table in (live, sealed))
+    with engine.connect(scratch) as con:
+        return (
+            _fingerprint(con, old) == _fingerprint(con, new)
+            and not con.execute(f"FROM ({new} EXCEPT ALL {old}) LIMIT 1").fetchall()
+        )
+
+
+def _fingerprint(con: duckdb.DuckDBPyConnection, query: str) -> int:
+    """Cheap, and different for nearly every changed table."""
+    return int(engine.value(con, f"SELECT coalesce(sum(hash(*COLUMNS(*))), 0) FROM ({query})"))

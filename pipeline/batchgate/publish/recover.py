@@ -1,0 +1,35 @@
+"""Finish what a dead process left undone. Every command that may write does this first."""
+
+import shutil
+
+import duckdb
+
+from batchgate import engine, locks
+from batchgate.publish.converge import converge, has_converged
+from batchgate.report import RunError
+from batchgate.store import Store
+
+_DIED = RunError(code="died", message="The run's process died before its commit. Nothing was published. Run it again.")
+
+
+def recover(store: Store) -> dict[str, str]:
+    """Returns why, for each dataset whose link could not be brought up to date. That must not stop the others."""
+    layout = store.layout
+    with store.ledger.reading() as ledger:
+        unfinished, pointers = ledger.unfinished_runs(), ledger.pointers()
+    for run_id in unfinished:
+        if not locks.is_held(layout.run(run_id).lock):
+            shutil.rmtree(layout.run(run_id).scratch, ignore_errors=True)
+            with store.ledger.writing() as ledger:
+                # It may have finished between the two looks.
+                if (report := ledger.report(run_id)).outcome == "running":
+                    ledger.finish_run(report, "failed", "blocked", error=_DIED, actor="batchgate")
+    lagging = {}
+    for pointer in pointers:
+        if not has_converged(layout, pointer):
+            try:
+                with locks.hold(layout.commit_lock):
+                    converge(store, pointer.dataset)
+            except (OSError, duckdb.Error) as error:
+                lagging[pointer.dataset] = engine.first_line(error)
+    return lagging

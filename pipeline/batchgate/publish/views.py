@@ -1,0 +1,61 @@
+"""The views that show a publication: `published.*` and `audit.*`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from batchgate import quoting
+from batchgate.manifest import Manifest, Waiver
+from batchgate.report import CheckResult
+
+_PUBLICATION = {
+    "dataset": "VARCHAR",
+    "publication": "BIGINT",
+    "parent": "BIGINT",
+    "kind": "VARCHAR",
+    "restores": "BIGINT",
+    "published_at": "TIMESTAMPTZ",
+    "actor": "VARCHAR",
+    "reason": "VARCHAR",
+    "run_id": "VARCHAR",
+    "policy_digest": "VARCHAR",
+    "reference_date": "DATE",
+}
+_CHECKS = {
+    "id": "VARCHAR",
+    "table_name": "VARCHAR",
+    "status": "VARCHAR",
+    "observed": "DOUBLE",
+    "expected": "VARCHAR",
+    "decided_by": "VARCHAR",
+    "message": "VARCHAR",
+    "waived": "BOOLEAN",
+    "waived_by": "VARCHAR",
+    "waiver_reason": "VARCHAR",
+}
+
+
+def publication_views(manifest: Manifest, root: Path) -> Iterator[tuple[str, str]]:
+    """Each view's qualified name and query."""
+    for name, table in manifest.tables.items():
+        yield quoting.name("published", name), table.query(root)
+    yield from audit_views(manifest)
+
+
+def audit_views(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    yield "audit.publication", _constant(_PUBLICATION, [[getattr(manifest, column) for column in _PUBLICATION]])
+    yield "audit.checks", checks_query(manifest.checks, manifest.waivers)
+
+
+def checks_query(checks: Sequence[CheckResult], waivers: Mapping[str, Waiver]) -> str:
+    rows = []
+    for check in checks:
+        waiver = waivers.get(check.id)
+        verdict = [check.id, check.table, check.status, check.observed, check.expected, check.decided_by, check.message]
+        rows.append([*verdict, waiver is not None, waiver and waiver.actor, waiver and waiver.reason])
+    return _constant(_CHECKS, rows)
+
+
+def _constant(columns: Mapping[str, str], rows: Sequence[Sequence[object]]) -> str:
+    values = ", ".join(f"({', '.join('NULL' if v is None else quoting.text(str(v)) for v in row)})" for row in rows)
+    typed = ", ".join(f"CAST({quoting.name(name)} AS {kind}) AS {quoting.name(name)}" for name, kind in columns.items())
+    return f"SELECT {typed} FROM (VALUES {values}) AS given({quoting.names(columns)})"

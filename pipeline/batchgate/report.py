@@ -1,0 +1,169 @@
+"""The run report. It goes into the ledger, so it holds counts and digests and no cell values."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from pydantic import computed_field
+
+from batchgate.records import Record
+from batchgate.reference import ReferenceSource
+
+Outcome = Literal["accepted", "rejected", "inconclusive", "failed", "cancelled", "running"]
+Disposition = Literal["published", "unchanged", "held", "blocked", "stale"]
+Status = Literal["pass", "warn", "fail", "inconclusive", "skipped"]
+Decider = Literal["sql", "dataprof", "reader"]
+
+
+class CheckResult(Record):
+    id: str
+    table: str
+    rule: str
+    columns: tuple[str, ...] = ()
+    status: Status
+    observed: int | float | None = None
+    unit: str = ""
+    expected: str
+    decided_by: Decider
+    message: str
+    sql: str | None = None
+    failing_rows: int = 0
+
+    @property
+    def blocks(self) -> bool:
+        return self.status in ("fail", "inconclusive")
+
+    @property
+    def observed_text(self) -> str:
+        if self.observed is None:
+            return "-"
+        number = f"{self.observed:,}" if isinstance(self.observed, int) else f"{self.observed:,.10g}"
+        if self.unit == "%":
+            return number + "%"
+        return f"{number} {self.unit.removesuffix('s') if self.observed == 1 else self.unit}".strip()
+
+
+class InputFile(Record):
+    name: str
+    """Relative to the batch folder."""
+    size: int
+    digest: str
+
+
+class Defect(Record):
+    """A reason that `schema` fails."""
+
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+
+class Reading(Record):
+    """How a table's files were read."""
+
+    inputs: tuple[InputFile, ...] = ()
+    rows: int | None = None
+    """None when the table could not be read."""
+    defects: tuple[Defect, ...] = ()
+    defect_count: int = 0
+    """`defects` holds the first few."""
+    missing_columns: tuple[str, ...] = ()
+    extra_columns: tuple[str, ...] = ()
+    adjustments: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    spellings: dict[str, str] = {}
+    """The spellings that were inferred, by column."""
+    unreadable: dict[str, str] = {}
+    """The columns with cells that failed `type`, and what to do about each."""
+
+
+class ColumnSchema(Record):
+    name: str
+    type: str
+    sensitive: bool = False
+
+
+class TableReport(Record):
+    rows: int
+    """What this batch brings, after quarantine."""
+    quarantined: int = 0
+    publish: bool = True
+    columns: tuple[ColumnSchema, ...]
+    digest: str | None = None
+    """Of the sealed Parquet file."""
+    profiled_rows: int = 0
+    profile_stride: int = 1
+    """The descriptive profile saw every n-th row."""
+    reading: Reading
+
+
+class RunError(Record):
+    code: str
+    message: str
+
+
+class RunReport(Record):
+    run_id: str
+    dataset: str
+    outcome: Outcome = "running"
+    disposition: Disposition | None = None
+    publication: int | None = None
+    base_publication: int | None = None
+    """What was live when the run began."""
+    actor: str
+    started_at: datetime
+    finished_at: datetime | None = None
+    batch: str
+    policy_path: str
+    policy_digest: str
+    reference_date: date
+    reference_time: datetime
+    reference_source: ReferenceSource
+    timezone: str
+    params: dict[str, str] = {}
+    versions: dict[str, str] = {}
+    tables: dict[str, TableReport] = {}
+    checks: tuple[CheckResult, ...] = ()
+    state: dict[str, dict[str, object]] = {}
+    """Watermarks, by incremental table."""
+    warnings: tuple[str, ...] = ()
+    timings: dict[str, float] = {}
+    """Seconds, by stage."""
+    evidence: dict[str, str] = {}
+    """The digest of each file in the run's folder."""
+    error: RunError | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def published(self) -> bool:
+        return self.disposition == "published"
+
+    @property
+    def blocking(self) -> list[CheckResult]:
+        return [check for check in self.checks if check.blocks]
+
+    @property
+    def verdict(self) -> Outcome | None:
+        """What the gate decided, whatever became of the run afterwards."""
+        if not self.checks:
+            return None
+        if any(check.status == "fail" for check in self.checks):
+            return "rejected"
+        return "inconclusive" if self.blocking else "accepted"
+
+
+class RunSummary(Record):
+    run_id: str
+    dataset: str
+    outcome: Outcome
+    disposition: Disposition | None
+    publication: int | None
+    reference_date: date
+    started_at: datetime
+    finished_at: datetime | None
+
+
+class Cancelled(KeyboardInterrupt):
+    """Ctrl-C during a run. It goes on to stop the caller's program, as Ctrl-C should."""
+
+    def __init__(self, report: RunReport) -> None:
+        self.report = report

@@ -1,0 +1,185 @@
+"""The careful path: clean and type every cell, note each adjustment, and remember the cells that fail."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from batchgate import engine, quoting, wording
+from batchgate.engine import ROW
+from batchgate.policy.model import Column
+from batchgate.policy.types import DATED, NUMBERS
+from batchgate.sources import inference, literals, spellings
+from batchgate.sources.cells import Cells
+from batchgate.sources.cleaning import Cleaning
+from batchgate.sources.context import ReadContext
+from batchgate.sources.spellings import Rewriter
+
+_FORMAT_ADVICE = 'For another spelling set `format`, such as "%d/%m/%y", or `excel` for a spreadsheet\'s day numbers.'
+_ADVICE = {
+    "integer": "Nothing is rounded: correct the cells, or declare a decimal or text.",
+    "decimal": "Nothing is rounded: correct the cells, or declare more digits.",
+    "float": "Correct the cells, or declare text.",
+    "boolean": "Booleans are true/false, yes/no, t/f, y/n, on/off or 1/0.",
+    "date": f"A date has no time of day. {_FORMAT_ADVICE}",
+    "time": _FORMAT_ADVICE,
+    "timestamp": f"A value with an offset needs timestamptz. {_FORMAT_ADVICE}",
+    "timestamptz": f"A time that daylight saving skips or repeats needs an offset. {_FORMAT_ADVICE}",
+    "json": "Correct the cells, or declare text.",
+}
+
+
+@dataclass
+class Typing:
+    rows: int = 0
+    spellings: dict[str, str] = field(default_factory=dict)
+    unreadable: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class _ColumnPlan:
+    index: int
+    name: str
+    column: Column
+    cleaning: Cleaning
+    rewriter: Rewriter | None
+    is_already_default: str
+    """SQL: the cell came from a typed value, so no spelling applies to it."""
+    filled: int = 0
+    doubt: str = ""
+
+    @property
+    def text(self) -> str:
+        return f"t{self.index}"
+
+    @property
+    def respelled(self) -> str:
+        if self.rewriter is None:
+            return self.text
+        return f"CASE WHEN {self.is_already_default} THEN {self.text} ELSE {self.rewriter.to_default(self.text)} END"
+
+
+class CarefulTyping:
+    def __init__(self, context: ReadContext, cells: Cells, timezone: str, in_base: Mapping[str, str]) -> None:
+        self._context = context
+        self._timezone = timezone
+        self._in_base = in_base
+        self._result = Typing()
+        read = context.table.read
+        self._plans = [
+            _ColumnPlan(
+                index,
+                name,
+                column,
+                Cleaning(column, read),
+                spellings.pinned(column, read),
+                f"coalesce(n{index} AND {literals.has_default_shape(f't{index}', column.type.kind)}, FALSE)"
+                if cells.is_typed
+                else "FALSE",
+            )
+            for index, (name, column) in enumerate(context.table.columns.items())
+        ]
+        self._cells = cells.relation
+
+    def write(self, loaded: Path, unreadable: Path) -> Typing:
+        for plan in self._note_adjustments():
+            self._infer_spelling(plan)
+        self._warn_of_dots_among_decimal_commas()
+        con = self._context.con
+        values = ", ".join(f"{self._value(plan)} AS {quoting.name(plan.name)}" for plan in self._plans)
+        self._result.rows = engine.write_parquet(con, f"SELECT {values} FROM {self._respelled(self._plans)}", loaded)
+        counts = engine.row(con, f"SELECT count(COLUMNS(*)) FROM {quoting.parquet([loaded])}")
+        if failing := [plan for plan, typed in zip(self._plans, counts, strict=True) if typed < plan.filled]:
+            lost = ", ".join(
+                f"CASE WHEN {plan.text} IS NOT NULL AND {self._value(plan)} IS NULL THEN {quoting.text(plan.name)} END"
+                for plan in failing
+            )
+            each = f"SELECT {ROW}, unnest([{lost}]) AS name FROM {self._respelled(failing)}"
+            engine.write_parquet(con, f"FROM ({each}) WHERE name IS NOT NULL", unreadable)
+            self._result.unreadable = {plan.name: plan.doubt or _advice(plan) for plan in failing}
+        return self._result
+
+    def _cleaned(self, plans: list[_ColumnPlan]) -> str:
+        tidied = ", ".join(f"{plan.cleaning.tidied(f'c{plan.index}')} AS u{plan.index}" for plan in plans)
+        texts = ", ".join(
+            f"CASE WHEN NOT {plan.cleaning.is_null(f'u{plan.index}')} THEN u{plan.index} END AS {plan.text}"
+            for plan in plans
+        )
+        return f"(SELECT *, {texts} FROM (SELECT *, {tidied} FROM {self._cells}))"
+
+    def _respelled(self, plans: list[_ColumnPlan]) -> str:
+        return f"(SELECT *, {', '.join(f'{p.respelled} AS s{p.index}' for p in plans)} FROM {self._cleaned(plans)})"
+
+    def _value(self, plan: _ColumnPlan) -> str:
+        return literals.value(f"s{plan.index}", plan.column.type, self._timezone)
+
+    def _note_adjustments(self) -> list[_ColumnPlan]:
+        """Count what cleaning does to each column. Returns the columns whose spelling is in question."""
+        measures = [_measures(plan) for plan in self._plans]
+        conditions = ", ".join(f"count_if({condition})" for column in measures for condition in column.values())
+        counts = iter(engine.row(self._context.con, f"SELECT {conditions} FROM {self._cleaned(self._plans)}"))
+        in_question = []
+        for plan, column in zip(self._plans, measures, strict=True):
+            found = {what: next(counts) or 0 for what in column}
+            plan.filled = found.pop("filled")
+            if found.pop("other shape", 0):
+                in_question.append(plan)
+            for what, count in found.items():
+                if count:
+                    self._context.note(plan.name, what.format(wording.count(count, "cell")))
+        return in_question
+
+    def _infer_spelling(self, plan: _ColumnPlan) -> None:
+        cells = (
+            f"SELECT DISTINCT {plan.text} AS t FROM {self._cleaned([plan])} "
+            f"WHERE {plan.text} IS NOT NULL AND NOT {plan.is_already_default}"
+        )
+        choice = inference.choose(self._context.con, cells, plan.column.type.kind, self._in_base.get(plan.name))
+        plan.rewriter, plan.doubt = choice.spelling, choice.doubt
+        if choice.spelling:
+            self._result.spellings[plan.name] = choice.spelling.name
+            self._context.note(plan.name, f"read with an inferred spelling: {choice.spelling.name}")
+            self._context.warnings.append(
+                f"{self._context.name}.{plan.name} was read with an inferred spelling ({choice.spelling.name}). "
+                f"Pin it with {choice.option}."
+            )
+
+    def _warn_of_dots_among_decimal_commas(self) -> None:
+        """1.005 stands as a plain number, but beside a column of decimal commas it may have meant 1005."""
+        if spellings.DECIMAL_COMMA not in self._result.spellings.values():
+            return
+        for plan in self._plans:
+            if plan.column.type.kind in NUMBERS and plan.rewriter is None:
+                grouped = literals.matches(plan.text, r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+                query = f"FROM {self._cleaned([plan])} WHERE {grouped} AND NOT {plan.is_already_default} LIMIT 1"
+                if self._context.con.execute(query).fetchall():
+                    self._context.warnings.append(
+                        f"{self._context.name}.{plan.name} was read with decimal dots, unlike other columns. "
+                        'If its dots mark thousands, set `read: {decimal: ","}`.'
+                    )
+
+
+def _measures(plan: _ColumnPlan) -> dict[str, str]:
+    cell, tidied, kind = f"c{plan.index}", f"u{plan.index}", plan.column.type.kind
+    measures = {
+        "filled": f"{plan.text} IS NOT NULL",
+        "trimmed spaces in {}": f"{plan.cleaning.trimmed(cell)} <> {cell}",
+        "read a word for null in {}": f"{plan.text} IS NULL AND {tidied} <> ''",
+        "read empty text as null in {}": f"{tidied} = ''",
+    }
+    if kind == "text":
+        measures["composed accents in {}"] = f"{tidied} <> {plan.cleaning.trimmed(cell)}"
+    if kind == "boolean":
+        measures["found a word other than true or false in {}"] = f"lower({plan.text}) NOT IN ('true', 'false')"
+    if plan.rewriter is None and spellings.candidates(kind):
+        measures["other shape"] = f"NOT {literals.has_default_shape(plan.text, kind)}"
+    return measures
+
+
+def _advice(plan: _ColumnPlan) -> str:
+    if plan.column.format:
+        midnight = ", with no time of day" if plan.column.type.kind == "date" else ""
+        return f"The column's `format` is {plan.column.format}{midnight}. Correct the cells or the format."
+    advice = _ADVICE[plan.column.type.kind]
+    if plan.column.type.kind in NUMBERS | DATED:
+        advice += " A word that means null goes in `null_values`."
+    return advice

@@ -1,0 +1,56 @@
+"""A table's cells as they were written, with each row's origin."""
+
+import secrets
+from collections.abc import Sequence
+from functools import cached_property
+
+import duckdb
+
+from batchgate import engine, quoting, wording
+from batchgate.engine import ROW
+from batchgate.sources.context import OpenFile, ReadContext
+from batchgate.sources.faults import Fault, Unreadable
+
+
+class Cells:
+    """Loaded on first use: a clean file with no failing row never needs them."""
+
+    def __init__(self, context: ReadContext, files: Sequence[OpenFile]) -> None:
+        self._context = context
+        self._files = files
+        self.is_typed = any(file.is_typed for file in files)
+
+    @cached_property
+    def relation(self) -> str:
+        """Has ROW, `file`, `line`, and the `c<i>` and `n<i>` of `OpenFile`."""
+        con, width = self._context.con, len(self._context.table.columns)
+        stored = quoting.name("work", f"cells_{secrets.token_hex(4)}")
+        columns = [f"c{index} VARCHAR" for index in range(width)]
+        columns += [f"n{index} BOOLEAN" for index in range(width) if self.is_typed]
+        con.execute(f"CREATE TABLE {stored} (source INTEGER, line BIGINT, blank BOOLEAN, {', '.join(columns)})")
+        faults: list[Fault] = []
+        for index, file in enumerate(self._files):
+            try:
+                self._insert(stored, index, file)
+            except Unreadable as unreadable:
+                faults += unreadable.faults
+        if faults:
+            raise Unreadable(*faults)
+        blanks = con.execute(f"SELECT source, count(*) FROM {stored} WHERE blank GROUP BY ALL ORDER BY ALL").fetchall()
+        for index, count in blanks:
+            self._context.note(self._files[index].name, f"skipped {wording.count(count, 'empty row')}")
+        if blanks:
+            con.execute(f"CREATE OR REPLACE TABLE {stored} AS FROM {stored} WHERE NOT blank")
+        names = quoting.texts(file.name for file in self._files)
+        return f"(SELECT rowid AS {ROW}, [{names}][source + 1] AS file, * FROM {stored})"
+
+    def _insert(self, stored: str, index: int, file: OpenFile) -> None:
+        try:
+            records = file.numbered_records()
+            self._context.con.execute(f"INSERT INTO {stored} BY NAME SELECT {index} AS source, * FROM ({records})")
+        except duckdb.Error as error:
+            if engine.is_machine_fault(error):
+                raise
+            raise Unreadable.at(
+                file.name, "the file is damaged, or holds bytes that are not text. Ask for it again.", detail=error
+            ) from None

@@ -1,0 +1,89 @@
+"""Load typed Parquet files into the `candidate` schema through dlt, under a frozen schema."""
+
+import os
+
+# dlt reads these as it starts (finding: dlt-process-defaults).
+os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
+os.environ["RUNTIME__INTERCEPT_SIGNALS"] = "false"
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import dlt
+import pyarrow.parquet as pq
+from dlt.common.destination import PreparedTableSchema
+from dlt.common.destination.client import LoadJob
+from dlt.common.schema.typing import TColumnSchema
+from dlt.common.schema.utils import new_table
+from dlt.destinations.impl.duckdb.duck import DuckDbClient, DuckDbCopyJob
+
+from batchgate import quoting
+from batchgate.engine import Connection
+from batchgate.policy.types import ColumnType
+from batchgate.sources import dlt_names
+
+_DLT_TYPES = {"integer": "bigint", "float": "double", "boolean": "bool", "timestamptz": "timestamp", "json": "text"}
+
+
+class _QuotedCopyJob(DuckDbCopyJob):
+    """dlt's own job pastes the file's path into SQL as it is (finding: dlt-load-path)."""
+
+    def run(self) -> None:
+        client = self._job_client.sql_client
+        table = client.make_qualified_table_name(self.load_table_name)
+        client.execute_sql(f"INSERT INTO {table} BY NAME FROM {quoting.parquet([Path(self._file_path)])}")
+
+
+class _Client(DuckDbClient):
+    def create_load_job(
+        self, table: PreparedTableSchema, file_path: str, load_id: str, restore: bool = False
+    ) -> LoadJob:
+        job = super().create_load_job(table, file_path, load_id, restore)
+        return _QuotedCopyJob(file_path) if isinstance(job, DuckDbCopyJob) and file_path.endswith(".parquet") else job
+
+
+class Candidate(dlt.destinations.duckdb):
+    @property
+    def client_class(self) -> type[DuckDbClient]:
+        return _Client
+
+
+def load(con: Connection, tables: Mapping[str, tuple[Path, Mapping[str, ColumnType]]], scratch: Path) -> None:
+    """`tables` gives each table's load file and columns. Its keys become file names, so they must be plain."""
+    # A frozen contract on a new dataset needs the schema built beforehand (finding: dlt-freeze).
+    schema = dlt.Schema("candidate", normalizers={"names": dlt_names.__name__, "json": None})  # type: ignore[typeddict-item]
+    resources = []
+    for name, (path, columns) in tables.items():
+        schema.update_table(new_table(name, columns=[_column(*column) for column in columns.items()]))
+        with path.open("rb") as file:
+            parquet = pq.ParquetFile(file)
+            nullable = parquet.schema_arrow
+            for index, field in enumerate(nullable):
+                nullable = nullable.set(index, field.with_nullable(True))
+            item = dlt.mark.with_file_import(str(path), "parquet", parquet.metadata.num_rows, nullable.empty_table())
+        resources.append(dlt.resource(_once(item), name=name))
+    # dlt changes settings on the connection that it is given, so it gets its own (finding: dlt-connection-settings).
+    with con.cursor() as session:
+        pipeline = dlt.pipeline(
+            "batchgate", pipelines_dir=str(scratch / "dlt"), destination=Candidate(session), dataset_name="candidate"
+        )
+        # The working folder and the destination are new for each run, so there is no state to restore.
+        pipeline.config.restore_from_destination = False
+        try:
+            pipeline.run(resources, schema=schema, schema_contract="freeze", loader_file_format="parquet")
+        finally:
+            pipeline.deactivate()
+
+
+def _once(item: Any) -> Any:
+    yield item
+
+
+def _column(name: str, column: ColumnType) -> TColumnSchema:
+    hints: dict[str, Any] = {"name": name, "data_type": _DLT_TYPES.get(column.kind, column.kind), "nullable": True}
+    if column.kind == "decimal":
+        hints |= {"precision": column.precision, "scale": column.scale}
+    if column.kind == "timestamp":
+        hints["timezone"] = False
+    return TColumnSchema(**hints)  # type: ignore[typeddict-item]

@@ -1,0 +1,29 @@
+"""Choose the reader for a file."""
+
+from batchgate.sources.context import DataFile, OpenFile, ReadContext
+from batchgate.sources.delimited import open_delimited
+from batchgate.sources.faults import Unreadable
+from batchgate.sources.json_lines import open_json_lines
+from batchgate.sources.parquet import open_parquet
+
+_NOT_READ = {
+    b"\xd0\xcf\x11\xe0": "an old Excel file or one with a password. Save it as .xlsx or CSV, without a password",
+    b"\x1f\x8b": "an archive inside an archive. Unpack the outer one first",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it first, or use gzip or zip",
+    b"\xfd7zXZ": "compressed with xz. Unpack it first, or use gzip or zip",
+    b"7z\xbc\xaf": "a 7-Zip archive. Unpack it first, or use gzip or zip",
+    b"%PDF-": "a PDF. Ask for the data as CSV",
+}
+
+
+def open_file(context: ReadContext, file: DataFile) -> OpenFile:
+    with file.path.open("rb") as content:
+        start = content.read(8)
+    for signature, what in _NOT_READ.items():
+        if start.startswith(signature):
+            raise Unreadable.at(file.name, f"this is {what}.")
+    if file.extension == "parquet" or start.startswith(b"PAR1\x15"):
+        return open_parquet(context, file)
+    if file.extension in ("jsonl", "ndjson"):
+        return open_json_lines(context, file)
+    return open_delimited(context, file)

@@ -1,0 +1,24 @@
+"""What the reader refuses. Each limit is far above real use, and stops a damaged or hostile file early."""
+
+from batchgate.policy.names import MAX_COLUMNS
+
+MIB = 2**20
+
+RECORD_BYTES = 8 * MIB
+COLUMNS = MAX_COLUMNS
+JSON_DEPTH = 100
+JSON_DOCUMENT_BYTES = 1024 * MIB
+WORKBOOK_BYTES = 2048 * MIB
+"""Unzipped."""
+SHEET_CELLS = 100_000_000
+"""In the rectangle around a sheet's cells, all of which is held in memory."""
+HEADER_SEARCH_LINES = 200
+ZIP_MEMBERS = 10_000
+
+UNPACKED_BYTES = 256 * 1024 * MIB
+UNPACK_RATIO = 500
+UNPACK_RATIO_FROM_BYTES = 256 * MIB
+"""Small files may compress as well as they like."""
+
+LISTED_FAULTS = 1_000
+"""A file with more broken records than this is not read further."""

@@ -1,0 +1,52 @@
+"""Parquet. Its values pass through text, so that they meet the same exact typing as any other cell."""
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from batchgate import quoting
+from batchgate.policy.types import MAX_PRECISION
+from batchgate.sources import header
+from batchgate.sources.context import DataFile, OpenFile, ReadContext, cell_list
+from batchgate.sources.faults import Unreadable
+
+_DAMAGED = "this is not a complete Parquet file, so it is cut short or damaged. Ask for the file again."
+
+
+def open_parquet(context: ReadContext, file: DataFile) -> OpenFile:
+    try:
+        # Names come from Arrow: DuckDB renames those that differ only in case (finding: duckdb-parquet).
+        with file.path.open("rb") as content:
+            parquet = pq.ParquetFile(content)
+            fields, scan = list(parquet.schema_arrow), quoting.parquet([file.path])
+            if any(column.physical_type == "INT96" for column in parquet.schema):
+                scan = quoting.parquet([file.path], "int96_as = 'timestamp_ns'")
+        kinds = [described[1] for described in context.con.execute(f"DESCRIBE FROM {scan}").fetchall()]
+    except (pa.ArrowException, OSError, UnicodeError, duckdb.Error) as error:
+        raise Unreadable.at(file.name, _DAMAGED, detail=error) from None
+    matched = header.match(context, file.name, [field.name for field in fields], None)
+    for column, position in matched.positions.items():
+        if getattr(fields[position].type, "precision", 0) > MAX_PRECISION:
+            raise Unreadable.at(
+                file.name, f"'{column}' is a decimal of over {MAX_PRECISION} digits. Export it narrower, or as text."
+            )
+
+    aliases = ", ".join(f"f{position}" for position in range(len(fields)))
+    cells = cell_list(context.table, matched, lambda position, _: _as_text(f"f{position}", kinds[position]))
+    typed = cell_list(context.table, matched, lambda position, _: str(kinds[position] not in ("VARCHAR", "BLOB")), "n")
+    select = f"SELECT {cells}, {typed}, FALSE AS blank"
+    return OpenFile(
+        file.name,
+        matched,
+        f"{select} FROM {scan} AS source({aliases})",
+        lambda: f"{select}, line FROM {scan} WITH ORDINALITY AS source({aliases}, line)",
+        is_typed=True,
+    )
+
+
+def _as_text(field: str, kind: str) -> str:
+    if kind == "BLOB":
+        return f"decode({field})"
+    if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION", "VARIANT")):
+        return f"CASE WHEN {field} IS NOT NULL THEN to_json({field})::VARCHAR END"
+    return f"{field}::VARCHAR"

@@ -1,0 +1,93 @@
+"""Read one table of a batch into its load file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from batchgate import wording
+from batchgate.layout import RunFolder
+from batchgate.report import Reading
+from batchgate.sources import quick
+from batchgate.sources.batch import Batch, Taken
+from batchgate.sources.careful import CarefulTyping, Typing
+from batchgate.sources.cells import Cells
+from batchgate.sources.context import OpenFile, ReadContext
+from batchgate.sources.faults import Fault, Unreadable
+from batchgate.sources.formats import open_file
+from batchgate.sources.unpack import unpack
+
+_REPORTED_DEFECTS = 20
+
+
+@dataclass(frozen=True)
+class ReadTable:
+    reading: Reading
+    cells: Cells | None
+    """None when the table could not be read."""
+    faults: tuple[Fault, ...] = ()
+
+
+def read_table(
+    context: ReadContext, batch: Batch, folder: RunFolder, timezone: str, base_spellings: Mapping[str, str]
+) -> ReadTable:
+    taken: list[Taken] = []
+    files: list[OpenFile] = []
+    faults: list[Fault] = []
+    typing, cells = None, None
+    try:
+        taken = batch.take(context.name, context.table)
+        for source in taken:
+            try:
+                files += [open_file(context, file) for file in unpack(context, source.name, source.copy)]
+            except Unreadable as unreadable:
+                faults += unreadable.faults
+        if not faults:
+            cells = Cells(context, files)
+            typing = _type(context, files, cells, folder, timezone, base_spellings)
+    except Unreadable as unreadable:
+        faults += unreadable.faults
+    # A file that is still being written explains any other fault in it, so it comes first.
+    if changed := [fault for source in taken for fault in source.changes()]:
+        typing, faults = None, changed + faults
+    if typing is None:
+        folder.loaded(context.name).unlink(missing_ok=True)
+    faults += [fault for file in files for fault in _column_faults(context, file)]
+    reading = Reading(
+        inputs=tuple(source.describe() for source in taken),
+        rows=typing.rows if typing else None,
+        defects=tuple(fault.defect for fault in faults[:_REPORTED_DEFECTS]),
+        defect_count=len(faults),
+        missing_columns=tuple(dict.fromkeys(column for file in files for column in file.header.missing)),
+        extra_columns=tuple(dict.fromkeys(column for file in files for column in file.header.extra)),
+        adjustments=tuple(context.adjustments),
+        warnings=tuple(context.warnings),
+        spellings=typing.spellings if typing else {},
+        unreadable=typing.unreadable if typing else {},
+    )
+    return ReadTable(reading, cells if typing else None, tuple(faults))
+
+
+def _type(
+    context: ReadContext,
+    files: list[OpenFile],
+    cells: Cells,
+    folder: RunFolder,
+    timezone: str,
+    base_spellings: Mapping[str, str],
+) -> Typing:
+    loaded = folder.loaded(context.name)
+    records = files[0].records if len(files) == 1 else None
+    if records and (rows := quick.try_typing(context, records, timezone, loaded)) is not None:
+        return Typing(rows)
+    return CarefulTyping(context, cells, timezone, base_spellings).write(loaded, folder.unreadable(context.name))
+
+
+def _column_faults(context: ReadContext, file: OpenFile) -> list[Fault]:
+    faults = []
+    for column in file.header.missing:
+        near = wording.nearest(column, file.header.extra)
+        hint = f" The nearest in the file is '{near}'." if near else ""
+        faults.append(Fault(f"the column '{column}' is missing.{hint} {file.missing_advice}", file.name))
+    if file.header.extra and context.table.extra_columns == "reject":
+        extra = wording.listing(file.header.extra)
+        faults.append(Fault(f"not in the policy: {extra}. Declare them, or set `extra_columns: warn`.", file.name))
+    return faults

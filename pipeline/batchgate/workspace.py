@@ -1,0 +1,130 @@
+"""The library's face: the commands' verbs, with typed results."""
+
+import getpass
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+
+from batchgate import failures
+from batchgate.errors import RequestError
+from batchgate.evidence.query import QueryResult, Snapshot, answer
+from batchgate.evidence.rows import FailingRow, failing_rows
+from batchgate.layout import Layout
+from batchgate.ledger.reader import LedgerReader
+from batchgate.manifest import Manifest
+from batchgate.progress import Listener, Progress
+from batchgate.publish import commit, views
+from batchgate.publish.recover import recover
+from batchgate.report import RunReport, RunSummary
+from batchgate.status import DatasetStatus, status_of
+from batchgate.store import Store
+
+StrPath = str | os.PathLike[str]
+
+
+class Workspace:
+    """A folder that holds the ledger, the runs' evidence and the published data. The first run creates it.
+
+    A run is named by its id, by the part of the id after the dash, or as `last`.
+    """
+
+    def __init__(self, path: StrPath | None = None) -> None:
+        self.path = Path(path or os.environ.get("BATCHGATE_WORKSPACE") or "workspace").resolve()
+        self._layout = Layout(self.path)
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.path)!r})"
+
+    def run(
+        self,
+        policy: StrPath,
+        *,
+        batch: StrPath | None = None,
+        reference_date: date | str | None = None,
+        actor: str | None = None,
+        on_progress: Listener | None = None,
+    ) -> RunReport:
+        """Load a batch, gate it, and publish it if accepted. A rejected or broken run is a report, not an exception."""
+        # Imported here, so that the commands that only read start without dataprof and pyarrow.
+        from batchgate.request import Request
+        from batchgate.run import run
+
+        request = Request.of(Path(policy), None if batch is None else Path(batch), reference_date, _actor(actor))
+        with self._open(create=True) as store:
+            return run(store, request, Progress(on_progress))
+
+    def status(self, dataset: str | None = None) -> list[DatasetStatus]:
+        with failures.explained():
+            store = Store.open(self._layout)
+            lagging = recover(store)
+            with store.ledger.reading() as ledger:
+                names = ledger.datasets() if dataset is None else [dataset]
+                return [status_of(ledger, self._layout, name, lagging.get(name)) for name in names]
+
+    def runs(self, dataset: str | None = None, *, limit: int | None = None) -> list[RunSummary]:
+        """Newest first."""
+        with self._reading() as ledger:
+            if dataset is not None:
+                ledger.require_dataset(dataset)
+            return ledger.runs(dataset, limit)
+
+    def show(self, run: str) -> RunReport:
+        with self._reading() as ledger:
+            return ledger.report(run)
+
+    def rows(
+        self,
+        run: str,
+        *,
+        check: str | None = None,
+        limit: int | None = None,
+        per_check: int | None = None,
+        reveal: bool = False,
+    ) -> Iterator[FailingRow]:
+        """A run's failing rows, with sensitive cells masked unless `reveal`."""
+        report = self.show(run)
+        folder = self._layout.run(report.run_id)
+        return failing_rows(folder, report, check=check, limit=limit, per_check=per_check, reveal=reveal)
+
+    def query(self, dataset: str, sql: str, *, limit: int | None = None, reveal: bool = False) -> QueryResult:
+        """Run one SELECT on the live publication."""
+        with self._reading() as ledger:
+            manifest = ledger.manifest(dataset)
+        snapshot = Snapshot(self.path, manifest.tables, views.audit_views(manifest), manifest.timezone)
+        with failures.explained():
+            return answer(snapshot, sql, limit=limit, reveal=reveal)
+
+    def rollback(self, dataset: str, *, reason: str, to: int | None = None, actor: str | None = None) -> Manifest:
+        """Publish an earlier publication again: by default the live one's parent."""
+        with self._open() as store:
+            return commit.roll_back(store, dataset, to, _actor(actor), _said(reason, "reason"))
+
+    @contextmanager
+    def _open(self, *, create: bool = False) -> Iterator[Store]:
+        with failures.explained():
+            store = Store.open(self._layout, create=create)
+            recover(store)
+            yield store
+
+    @contextmanager
+    def _reading(self) -> Iterator[LedgerReader]:
+        with self._open() as store, store.ledger.reading() as ledger:
+            yield ledger
+
+
+def _actor(given: str | None) -> str:
+    if (named := os.environ.get("BATCHGATE_ACTOR") or None if given is None else given) is not None:
+        return _said(named, "actor")
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # A container may run as a user id that has no name.
+        return f"uid {os.getuid()}"
+
+
+def _said(text: str, what: str) -> str:
+    if not text.strip() or "\0" in text or text.encode(errors="replace").decode() != text:
+        raise RequestError(f"The {what} goes into the audit trail. Give it as text that is not empty.")
+    return text
