@@ -1,5 +1,7 @@
 """The `batchgate` command: a thin shell over `Workspace`."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -8,6 +10,9 @@ import sys
 def main() -> None:
     # A scheduler's SIGTERM cancels a run as cleanly as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The libraries allocate millions of lasting objects as they load. Searching those for garbage finds none.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         from batchgate.cli.app import app
 

@@ -4,6 +4,7 @@ import typing
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -89,6 +90,6 @@ def _keys_at(location: Location) -> list[str]:
         annotation = next(f.annotation for name, f in section.model_fields.items() if (f.alias or name) == part)
         if typing.get_origin(annotation) in (dict, tuple):
             next(parts)
-        options = (annotation, *typing.get_args(annotation))
+        options: tuple[Any, ...] = (annotation, *typing.get_args(annotation))
         section = next(o for o in options if typing.get_origin(o) is None and issubclass(o, BaseModel))
     return [field.alias or name for name, field in section.model_fields.items()]

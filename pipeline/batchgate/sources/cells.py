@@ -47,7 +47,9 @@ class Cells:
     def _insert(self, stored: str, index: int, file: OpenFile) -> None:
         try:
             records = file.numbered_records()
-            self._context.con.execute(f"INSERT INTO {stored} BY NAME SELECT {index} AS source, * FROM ({records})")
+            insert = f"INSERT INTO {stored} BY NAME SELECT {index} AS source, * FROM ({records})"
+            if not file.is_complete(engine.value(self._context.con, insert)):
+                raise Unreadable.at(file.name, "not every line could be read. Save the file again as plain UTF-8 CSV.")
         except duckdb.Error as error:
             if engine.is_machine_fault(error):
                 raise

@@ -57,6 +57,8 @@ class OpenFile:
     """The quickest query, where the format has one. It may fail on a file that `numbered_records` can read."""
     numbered_records: Callable[[], str]
     """The same with `line`. Raises Unreadable."""
+    is_complete: Callable[[int], bool] = lambda _records: True
+    """Whether that many records, blank ones included, are all that the file holds."""
     is_typed: bool = False
     missing_advice: str = "Add it to the file, or take it out of the policy."
 

@@ -14,7 +14,7 @@ from batchgate.sources.scanner import Record, scan
 
 def open_delimited(context: ReadContext, file: DataFile) -> OpenFile:
     text = _DelimitedText(context, file)
-    return OpenFile(file.name, text.dialect.header, text.records(), text.numbered_records)
+    return OpenFile(file.name, text.dialect.header, text.records(), text.numbered_records, text.accounts_for_every_line)
 
 
 def read_csv(path: Path, columns: list[str], *options: str) -> str:
@@ -37,13 +37,25 @@ class _DelimitedText:
         self._survey = dialect.survey(self._path)
         self._fields = [f"f{position}" for position in range(self.dialect.width)]
         self._is_regular = self._survey.is_regular and self.dialect.has_a_plain_start
+        self._rewritten_records = 0
 
     def records(self) -> str:
         return self._select(self._original if self._is_regular else self._rewritten)
 
+    def accounts_for_every_line(self, records: int) -> bool:
+        """On some settings DuckDB returns no rows and no error (finding: duckdb-csv-forms)."""
+        if not self._is_regular:
+            return records == self._rewritten_records
+        if not (unexplained := self._survey.lines - self.dialect.header_line - records):
+            return True
+        written = f"concat({', '.join(self._fields)})"
+        breaks = f"SELECT sum(strlen({written}) - strlen(replace({written}, chr(10), ''))) FROM {self._original}"
+        return bool(engine.value(self._context.con, breaks) == unexplained)
+
     def numbered_records(self) -> str:
         if self._is_regular and self._has_a_record_per_line():
             return self._select(f"{self._original} WITH ORDINALITY", f"ordinality + {self.dialect.header_line}")
+        self._is_regular = False
         return self._select(self._rewritten, "line::BIGINT")
 
     def _select(self, source: str, line: str | None = None) -> str:
@@ -58,7 +70,8 @@ class _DelimitedText:
             path,
             columns,
             f"delim = {quoting.text(self.dialect.delimiter)}, quote = '\"', escape = '\"', header = {has_header}",
-            f"new_line = {quoting.text(line_end.encode('unicode_escape').decode())}",
+            # Naming CRLF in strict mode gives no rows. Left to DuckDB, a quoted CR would pass for the line end.
+            *(["new_line = '\\n'"] if line_end == "\n" else []),
         )
 
     @property
@@ -84,6 +97,7 @@ class _DelimitedText:
                     continue
                 if not record.problem and record.fields not in ([""], ["\x1a"]) and self._fits(record):
                     out.write(f"{record.line}{delimiter}{delimiter.join(record.fields[:width])}\n")
+                    self._rewritten_records += 1
                 elif not record.problem and not "".join(record.cells).strip().strip("\x1a"):
                     skipped += 1
                 else:

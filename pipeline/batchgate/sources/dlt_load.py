@@ -8,9 +8,10 @@ os.environ["RUNTIME__INTERCEPT_SIGNALS"] = "false"
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import dlt
+import pyarrow as pa
 import pyarrow.parquet as pq
 from dlt.common.destination import PreparedTableSchema
 from dlt.common.destination.client import LoadJob
@@ -58,10 +59,8 @@ def load(con: Connection, tables: Mapping[str, tuple[Path, Mapping[str, ColumnTy
         schema.update_table(new_table(name, columns=[_column(*column) for column in columns.items()]))
         with path.open("rb") as file:
             parquet = pq.ParquetFile(file)
-            nullable = parquet.schema_arrow
-            for index, field in enumerate(nullable):
-                nullable = nullable.set(index, field.with_nullable(True))
-            item = dlt.mark.with_file_import(str(path), "parquet", parquet.metadata.num_rows, nullable.empty_table())
+            hints = pa.Table.from_batches([], pa.schema(field.with_nullable(True) for field in parquet.schema_arrow))
+            item = dlt.mark.with_file_import(str(path), "parquet", parquet.metadata.num_rows, hints)
         resources.append(dlt.resource(_once(item), name=name))
     # dlt changes settings on the connection that it is given, so it gets its own (finding: dlt-connection-settings).
     with con.cursor() as session:
@@ -86,4 +85,4 @@ def _column(name: str, column: ColumnType) -> TColumnSchema:
         hints |= {"precision": column.precision, "scale": column.scale}
     if column.kind == "timestamp":
         hints["timezone"] = False
-    return TColumnSchema(**hints)  # type: ignore[typeddict-item]
+    return cast(TColumnSchema, hints)

@@ -76,7 +76,8 @@ def _type(
 ) -> Typing:
     loaded = folder.loaded(context.name)
     records = files[0].records if len(files) == 1 else None
-    if records and (rows := quick.try_typing(context, records, timezone, loaded)) is not None:
+    rows = quick.try_typing(context, records, timezone, loaded) if records else None
+    if rows is not None and files[0].is_complete(rows):
         return Typing(rows)
     return CarefulTyping(context, cells, timezone, base_spellings).write(loaded, folder.unreadable(context.name))
 
