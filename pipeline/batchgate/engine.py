@@ -66,6 +66,18 @@ def write_parquet(con: Connection, query: str, path: Path) -> int:
     return int(value(con, f"COPY ({query}) TO {quoting.text(path)} (FORMAT parquet)"))
 
 
+def write_in_order(con: Connection, query: str, path: Path) -> int:
+    """For a query with no join, whose rows' positions are their origins.
+
+    The optimizer would turn a long IN list into a join, which shuffles the rows (finding: duckdb-row-order).
+    """
+    con.execute("SET disabled_optimizers = 'in_clause'")
+    try:
+        return write_parquet(con, query, path)
+    finally:
+        con.execute("RESET disabled_optimizers")
+
+
 @contextmanager
 def read_only(con: Connection) -> Iterator[None]:
     con.execute("BEGIN TRANSACTION READ ONLY")

@@ -24,9 +24,13 @@ def texts(values: Iterable[str]) -> str:
 
 def file(path: Path) -> str:
     """A path for a DuckDB reader, which would take `[`, `*` and `?` as a pattern (finding: duckdb-paths)."""
-    pattern = glob.escape(str(path))
-    # In a pattern a backslash separates folders, and nothing escapes it.
-    return text(pattern if pattern == str(path) else pattern.replace("\\", "?"))
+    return text(glob.escape(str(path)))
+
+
+def can_name(path: Path) -> bool:
+    """In a pattern a backslash separates folders, and nothing escapes it."""
+    is_text = str(path).encode(errors="replace").decode() == str(path)
+    return is_text and ("\\" not in str(path) or glob.escape(str(path)) == str(path))
 
 
 def parquet(paths: Iterable[Path], *options: str) -> str:

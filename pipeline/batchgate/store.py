@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from batchgate import durable, locks
+from batchgate import durable, locks, quoting
 from batchgate.errors import RequestError, WorkspaceError
 from batchgate.layout import Layout
 from batchgate.ledger.database import Ledger
@@ -15,6 +15,11 @@ class Store:
 
     @classmethod
     def open(cls, layout: Layout, *, create: bool = False) -> "Store":
+        if not quoting.can_name(layout.root):
+            raise RequestError(
+                f"DuckDB cannot read files under {str(layout.root)!r}. Choose a workspace whose path is UTF-8, "
+                "and has no backslash beside [, * or ?."
+            )
         if not has_ledger(layout):
             if not create:
                 raise RequestError(

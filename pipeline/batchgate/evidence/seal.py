@@ -19,7 +19,7 @@ def write_sealed_rows(scope: Scope, tables: Mapping[str, TableReport]) -> None:
             # From the load file, so that the rows keep their order and the types that they are stored with.
             loaded = f"{quoting.parquet([scope.folder.loaded(name)])} WITH ORDINALITY AS loaded({names}, {ROW})"
             remaining = f"{ROW} - 1 NOT IN ({set_aside_rows(name)})"
-            engine.write_parquet(scope.con, f"SELECT {names} FROM {loaded} WHERE {remaining}", sealed)
+            engine.write_parquet(scope.con, f"SELECT {names} FROM {loaded} WHERE {remaining} ORDER BY {ROW}", sealed)
         else:
             sealed.hardlink_to(scope.folder.loaded(name))
 

@@ -1,4 +1,4 @@
-"""Uniqueness, and references between tables."""
+"""Uniqueness and references, in SQL: dataprof only counts whole repeated rows (finding: dataprof-column-rules)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

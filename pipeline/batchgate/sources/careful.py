@@ -86,7 +86,7 @@ class CarefulTyping:
         self._warn_of_dots_among_decimal_commas()
         con = self._context.con
         values = ", ".join(f"{self._value(plan)} AS {quoting.name(plan.name)}" for plan in self._plans)
-        self._result.rows = engine.write_parquet(con, f"SELECT {values} FROM {self._respelled(self._plans)}", loaded)
+        self._result.rows = engine.write_in_order(con, f"SELECT {values} FROM {self._respelled(self._plans)}", loaded)
         counts = engine.row(con, f"SELECT count(COLUMNS(*)) FROM {quoting.parquet([loaded])}")
         if failing := [plan for plan, typed in zip(self._plans, counts, strict=True) if typed < plan.filled]:
             lost = ", ".join(

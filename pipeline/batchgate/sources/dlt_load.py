@@ -17,7 +17,9 @@ from dlt.common.destination import PreparedTableSchema
 from dlt.common.destination.client import LoadJob
 from dlt.common.schema.typing import TColumnSchema
 from dlt.common.schema.utils import new_table
+from dlt.common.storages.load_storage import LoadItemStorage
 from dlt.destinations.impl.duckdb.duck import DuckDbClient, DuckDbCopyJob
+from dlt.extract.storage import ExtractorItemStorage
 
 from batchgate import quoting
 from batchgate.engine import Connection
@@ -42,6 +44,21 @@ class _Client(DuckDbClient):
     ) -> LoadJob:
         job = super().create_load_job(table, file_path, load_id, restore)
         return _QuotedCopyJob(file_path) if isinstance(job, DuckDbCopyJob) and file_path.endswith(".parquet") else job
+
+
+def _escape_percent_signs(storage: Any) -> None:
+    """dlt uses its whole working path as a %-template for file names (finding: dlt-load-path)."""
+    unescaped = storage._get_data_item_path_template
+
+    def template(*arguments: Any) -> str:
+        folder, name = unescaped(*arguments).rsplit("/", 1)
+        return f"{folder.replace('%', '%%')}/{name}"
+
+    storage._get_data_item_path_template = template
+
+
+_escape_percent_signs(ExtractorItemStorage)
+_escape_percent_signs(LoadItemStorage)
 
 
 class Candidate(dlt.destinations.duckdb):

@@ -26,7 +26,7 @@ def try_typing(context: ReadContext, records: str, timezone: str, out: Path) -> 
         typed.append(f"CASE WHEN {cell} IS NOT NULL THEN {exact} END AS {quoting.name(name)}")
     query = f"SELECT {', '.join(typed)} FROM ({records}) WHERE CASE WHEN blank THEN {_GIVE_UP} ELSE TRUE END"
     try:
-        return engine.write_parquet(context.con, query, out)
+        return engine.write_in_order(context.con, query, out)
     except duckdb.Error:
         # The careful path meets the same error again, and knows what to say about it.
         out.unlink(missing_ok=True)

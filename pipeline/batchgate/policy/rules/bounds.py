@@ -1,3 +1,5 @@
+"""dataprof's gate has no bounds (finding: dataprof-column-rules)."""
+
 from batchgate.policy import types
 from batchgate.policy.rules.base import RowRule, Subject
 

@@ -1,3 +1,5 @@
+"""Membership needs every value, which a profile does not hold (finding: dataprof-value-sets)."""
+
 from batchgate import wording
 from batchgate.policy import types
 from batchgate.policy.rules.base import RowRule, Subject, ValueReader

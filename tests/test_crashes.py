@@ -1,0 +1,85 @@
+"""Real processes, really killed."""
+
+import signal
+
+import pytest
+
+from batchgate import durable
+from harness import DAY, column
+
+# Stops the command at one call, by a signal sent to itself.
+STOPPED = """
+import os, pkgutil, sys
+owner, attribute, when, number = sys.argv[1:5]
+del sys.argv[1:5]
+owner = pkgutil.resolve_name(owner)
+real = getattr(owner, attribute)
+def stopping(*args, **options):
+    if when == "after":
+        real(*args, **options)
+    setattr(owner, attribute, real)
+    os.kill(os.getpid(), int(number))
+setattr(owner, attribute, stopping)
+from batchgate.cli import main
+main()
+"""
+SEALING = ("batchgate.run", "seal", "before")
+INSIDE_THE_COMMIT = ("batchgate.ledger.writer:LedgerWriter", "finish_run", "after")
+AFTER_THE_COMMIT = ("batchgate.publish.commit", "converge", "before")
+BOTH = "SELECT t.v, u.v FROM published.t, published.u"
+
+
+def batch(value):
+    return column(value) | {"u.csv": column(value)["t.csv"]}
+
+
+@pytest.fixture
+def stop(p):
+    p.declare("t: {columns: {id: integer, v: text}}, u: {columns: {id: integer, v: text}}")
+    p.run(batch("old"))
+
+    def stop(where, how):
+        command = ["run", p.policy, "--batch", p.batch(batch("new")), "--reference-date", DAY]
+        process = p.start(*where, int(how), *command, python=("-c", STOPPED))
+        _, errors = process.communicate()
+        assert "Traceback" not in errors
+        return process.returncode
+
+    return stop
+
+
+@pytest.mark.parametrize("where", [SEALING, INSIDE_THE_COMMIT])
+def test_killed_before_the_commit_nothing_changes(p, stop, where):
+    assert stop(where, signal.SIGKILL) == -signal.SIGKILL
+    assert p.read(BOTH) == [("old", "old")]
+    report = p.workspace.show("last")
+    assert (report.outcome, report.error.code, p.read(BOTH)) == ("failed", "died", [("old", "old")])
+    assert (p.run(batch("next")).publication, p.read(BOTH)) == (2, [("next", "next")])
+
+
+def test_killed_after_the_commit_any_next_command_finishes_it(p, stop):
+    assert stop(AFTER_THE_COMMIT, signal.SIGKILL) == -signal.SIGKILL
+    assert p.read(BOTH) == [("old", "old")]
+    last = p.workspace.runs()[0]
+    assert (last.outcome, last.publication, p.read(BOTH)) == ("accepted", 2, [("new", "new")])
+
+
+@pytest.mark.parametrize("where, how", [(SEALING, signal.SIGINT), (INSIDE_THE_COMMIT, signal.SIGTERM)])
+def test_a_signal_before_the_commit_cancels(p, stop, where, how):
+    assert stop(where, how) == 130
+    assert (p.workspace.runs()[0].outcome, p.read(BOTH)) == ("cancelled", [("old", "old")])
+
+
+def test_a_signal_after_the_commit_is_too_late_to_cancel(p, stop):
+    assert stop(AFTER_THE_COMMIT, signal.SIGTERM) == 0
+    assert p.read(BOTH) == [("new", "new")]
+
+
+def test_a_disk_error_breaks_the_run_and_publishes_nothing(p, stop, monkeypatch):
+    def full(folder):
+        raise OSError(28, "No space left on device", str(folder))
+
+    monkeypatch.setattr(durable, "sync_tree", full)
+    report = p.json("run", p.policy, "--batch", p.batch(batch("new")), exit=3)
+    assert (report["outcome"], report["error"]["code"], p.read(BOTH)) == ("failed", "disk", [("old", "old")])
+    assert "No space left" in report["error"]["message"]

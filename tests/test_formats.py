@@ -1,0 +1,121 @@
+"""Each format gives the same rows, and is held to the same exactness."""
+
+import gzip
+import io
+import zipfile
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from harness import check, observed
+
+TABLE = 't: {columns: {id: text, city: text, amount: "decimal(8,2)", day: date}}'
+CSV = "id,city,amount,day\n007,Forlì,1234.50,2026-01-31\n008,NA,3.00,\n"
+JSONL = '{"id":"007","city":"Forlì","amount":1234.50,"day":"2026-01-31"}\n{"amount":"3","city":"NA","id":"008"}\n'
+ROWS = [("007", "Forlì", "1234.50", "2026-01-31"), ("008", "NA", "3.00", None)]
+
+
+def zipped(members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+def parquet(columns, **options):
+    content = io.BytesIO()
+    pq.write_table(pa.table(columns), content, **options)
+    return content.getvalue()
+
+
+PARQUET = parquet(
+    {"day": [date(2026, 1, 31), None], "id": ["007", "008"], "city": ["Forlì", "NA"], "amount": [1234.5, 3.0]}
+)
+SAME = {
+    "t.csv": CSV,
+    "T.CSV.GZ": gzip.compress(CSV.encode()),
+    "t.csv.zip": zipped({"export/data.csv": CSV, "__MACOSX/._data.csv": "junk"}),
+    "t.jsonl": JSONL,
+    "t.ndjson.gz": gzip.compress(JSONL.replace("\n", "\r\n\r\n").encode("utf-8-sig")),
+    "t.parquet": PARQUET,
+}
+BROKEN = [
+    ("t.csv", CSV + "009,x\n", "t.csv:4: the row has 2 fields"),
+    ("t.csv", CSV + "009,x,1,2026-01-01,more\n", "t.csv:4: the row has 5 fields"),
+    ("t.csv", CSV + '009,"x,1,\n010,y,2,\n', "t.csv:4: a quote opens here"),
+    ("t.csv", CSV + '009,"x"  "y",1,\n', "t.csv:4: text follows a closing quote"),
+    ("t.csv", CSV + "\0" * 100, "t.csv:4: the file holds NUL bytes"),
+    ("t.csv", CSV.encode() + b"009,Forl\xec,1,\n", "t.csv:4: the file is UTF-8 except for this line"),
+    ("t.csv", CSV.replace("day", "day,id"), "t.csv:1: the header has 'id' more than once"),
+    ("t.csv", CSV.partition("\n")[2], "t.csv:1: no header was found"),
+    ("t.csv", "", "t.csv:1: the file is empty"),
+    ("t.csv", CSV.replace("amount", "amuont"), "'amount' is missing. The nearest in the file is 'amuont'"),
+    ("t.csv.gz", gzip.compress(CSV.encode())[:-9], "cut short or damaged"),
+    ("t.csv.gz", gzip.compress(CSV.encode())[:-8] + bytes(8), "cut short or damaged"),
+    ("t.csv.zip", zipped({"t.csv": CSV})[:-30], "cut short or damaged"),
+    ("t.jsonl", JSONL + '{"id":"0', "t.jsonl:3: the line is not one complete JSON object"),
+    ("t.jsonl", JSONL + '\n{"id":"1","id":"2"}', "t.jsonl:4: the record has a key twice"),
+    ("t.jsonl", JSONL + '{"id":' + "[" * 200 + "]" * 200 + "}", "t.jsonl:3: the record is nested over 100 deep"),
+    ("t.jsonl", JSONL.replace('"day"', '"date"'), "'day' is missing"),
+    ("t.parquet", PARQUET[:-20], "not a complete Parquet file"),
+    ("t.parquet", PARQUET[:4] + bytes(60) + PARQUET[64:], "damaged"),
+    ("other.csv", CSV, "no file named t."),
+]
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_the_same_rows(p, name):
+    p.declare(TABLE)
+    assert p.run({name: SAME[name]}).warnings == () and p.rows() == ROWS
+
+
+@pytest.mark.parametrize("name, content, words", BROKEN, ids=[case[2] for case in BROKEN])
+def test_a_broken_file_is_rejected_with_its_place_and_cause(p, name, content, words):
+    p.declare(TABLE)
+    report = p.run({name: content})
+    assert set(observed(report)) == {"t.schema"} and words in check(report, "t.schema").message
+
+
+def test_two_files_that_could_be_the_table_are_not_both_read(p):
+    p.declare(TABLE)
+    assert "Keep one" in check(p.run({"t.csv": CSV, "t.jsonl": JSONL}), "t.schema").message
+
+
+def test_a_pattern_takes_several_files_and_each_row_knows_its_own(p):
+    p.declare(TABLE.replace("columns", "key: id, from: {file: '**/part*'}, columns"))
+    report = p.run({"part1.csv": CSV, "b/part2.jsonl": "\n" + JSONL, "part3.parquet": PARQUET, ".part4.csv": "x"})
+    assert [(row.file, row.line) for row in p.workspace.rows("last")] == [
+        *[("b/part2.jsonl", 2), ("b/part2.jsonl", 3), ("part1.csv", 2), ("part1.csv", 3)],
+        *[("part3.parquet", 1), ("part3.parquet", 2)],
+    ]
+    assert observed(report) == {"t.key": 4}
+
+
+def test_json_numbers_keep_every_digit(p):
+    p.declare("t: {columns: {big: 'decimal(38,18)', code: text, doc: json, 'a/b~': text}}")
+    line = (
+        '{"big":12345678901234567890.123456789,"code":1.10,"doc":{"x":[1.50,-2e3,"1.0 \\"2.0"]},"a/b~":"é\\u0000 1.0"}'
+    )
+    p.run({"t.jsonl": line})
+    assert p.rows() == [
+        ("12345678901234567890.123456789000000000", "1.10", '{"x":[1.50,-2e3,"1.0 \\"2.0"]}', "é\0 1.0")
+    ]
+
+
+@pytest.mark.parametrize("int96", [False, True])
+def test_parquet_values_are_not_rounded_into_the_declared_type(p, int96):
+    p.declare("t: {columns: {a: integer, b: 'decimal(6,2)', c: timestamp, d: timestamp, e: date}}")
+    columns = {
+        "a": [2.6, 3.0],
+        "b": [Decimal("-0.004"), Decimal("1.500")],
+        "c": pa.array([1_000_000_001, 1_000_001_000], pa.timestamp("ns")),
+        "d": [datetime(2026, 1, 1, tzinfo=None if int96 else UTC), None],
+        "e": [datetime(2026, 1, 1, 10), datetime(2026, 1, 1)],
+    }
+    report = p.run({"t.parquet": parquet(columns, use_deprecated_int96_timestamps=int96)})
+    assert observed(report) == {f"t.{name}.type": 1 for name in ("abce" if int96 else "abcde")}
+    assert set(p.lines(report)) == {1}
