@@ -1,16 +1,15 @@
 """Each format gives the same rows, and is held to the same exactness."""
 
 import gzip
-import io
-import zipfile
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
+from batchgate.sources import batch, limits
 from harness import check, observed
+from writers import parquet, xlsx, zipped
 
 TABLE = 't: {columns: {id: text, city: text, amount: "decimal(8,2)", day: date}}'
 CSV = "id,city,amount,day\n007,Forlì,1234.50,2026-01-31\n008,NA,3.00,\n"
@@ -18,24 +17,18 @@ JSONL = '{"id":"007","city":"Forlì","amount":1234.50,"day":"2026-01-31"}\n{"amo
 ROWS = [("007", "Forlì", "1234.50", "2026-01-31"), ("008", "NA", "3.00", None)]
 
 
-def zipped(members):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, text in members.items():
-            archive.writestr(name, text)
-    return content.getvalue()
-
-
-def parquet(columns, **options):
-    content = io.BytesIO()
-    pq.write_table(pa.table(columns), content, **options)
-    return content.getvalue()
-
-
 PARQUET = parquet(
     {"day": [date(2026, 1, 31), None], "id": ["007", "008"], "city": ["Forlì", "NA"], "amount": [1234.5, 3.0]}
 )
+SHEET = [["id", "city", "amount", "day"], ["007", "Forlì", 1234.5, date(2026, 1, 31)], ["008", "NA", 3, None]]
+RECORDS = JSONL.strip().replace("\n", ",\r\n ")
 SAME = {
+    "t.xlsx": xlsx(SHEET),
+    "t.XLSX": xlsx([["Report"], [], *SHEET[:2], [], SHEET[2]], {"Notes": [["read me"]]}, at=(2, 1), date_1904=True),
+    "t.xlsx.zip": zipped({"t.xlsx": xlsx(SHEET)}),
+    "t.json": f"[{RECORDS}]".encode("utf-16"),
+    "T.json": f'{{"count": 2, "errors": [],\n "data": [{RECORDS}]}}',
+    "t.JSON": JSONL,
     "t.csv": CSV,
     "T.CSV.GZ": gzip.compress(CSV.encode()),
     "t.csv.zip": zipped({"export/data.csv": CSV, "__MACOSX/._data.csv": "junk"}),
@@ -63,6 +56,22 @@ BROKEN = [
     ("t.jsonl", JSONL.replace('"day"', '"date"'), "'day' is missing"),
     ("t.parquet", PARQUET[:-20], "not a complete Parquet file"),
     ("t.parquet", PARQUET[:4] + bytes(60) + PARQUET[64:], "damaged"),
+    ("t.json", f"[{RECORDS},\n", "t.json:3: this is not valid JSON"),
+    ("t.json", "[" * 100_000, "nested over 100 deep"),
+    ("t.json", f'{{"a": [{RECORDS}], "b": [{RECORDS}]}}', "several lists of records: a, b"),
+    ("t.xlsx", xlsx(SHEET)[:-100], "cut short or damaged"),
+    ("t.xlsx", CSV, "not a complete xlsx workbook"),
+    ("t.xlsx", xlsx(SHEET, {"Last year": SHEET}), "any of the sheets Last year, Data"),
+    (
+        "t.xlsx",
+        xlsx([*SHEET, [lambda _, sheet, r, c: sheet.write_formula(r, c, "=1", None, "")]]),
+        "t.xlsx:4: a formula",
+    ),
+    ("t.xlsx", xlsx([*SHEET, [lambda _, sheet, *__: sheet.write(1_000_000, 3_000, 1)]]), "stray cell"),
+    ("t.xlsx", b"\xd0\xcf\x11\xe0" + bytes(100), "old Excel file"),
+    ("t.csv", CSV + "x" * 9 * 2**20, "t.csv:4: the record is over 8 MiB"),
+    ("t.jsonl", JSONL + "x" * 9 * 2**20, "t.jsonl:3: the record is over 8 MiB"),
+    ("t.csv", "id,city,amount,day" + "".join(f",c{n}" for n in range(4_000)), "over 4,000 columns"),
     ("other.csv", CSV, "no file named t."),
 ]
 
@@ -119,3 +128,57 @@ def test_parquet_values_are_not_rounded_into_the_declared_type(p, int96):
     report = p.run({"t.parquet": parquet(columns, use_deprecated_int96_timestamps=int96)})
     assert observed(report) == {f"t.{name}.type": 1 for name in ("abce" if int96 else "abcde")}
     assert set(p.lines(report)) == {1}
+
+
+def test_a_workbook_is_held_to_the_same_exactness(p):
+    p.declare("t: {columns: {n: integer, d: 'decimal(6,2)', day: date, at: time, ok: boolean}}")
+    rows = [
+        ["n", "d", "day", "at", "ok"],
+        [3.0, 1.5, date(2026, 1, 31), time(6, 30), True],
+        [2.6, 1.005, datetime(2026, 1, 31, 10), None, None],
+        [12345678901234567890.0 / 100, lambda _, sheet, r, c: sheet.write_formula(r, c, "=1/0", None, "#DIV/0!")],
+    ]
+    report = p.run({"t.xlsx": xlsx(rows)})
+    assert observed(report) == {"t.n.type": 2, "t.d.type": 2, "t.day.type": 1}
+    assert [(row.line, row.row["d"]) for row in p.workspace.rows("last", check="t.d.type")] == [
+        (3, "1.005"),
+        (4, "#DIV/0!"),
+    ]
+
+
+def test_a_typed_number_is_not_respelled_with_the_text_around_it(p):
+    p.declare("t: {read: {decimal: ','}, columns: {v: 'decimal(8,3)'}}")
+    p.run({"t.xlsx": xlsx([["v"], [1.234], ["1.234"]])})
+    assert p.rows() == [("1.234",), ("1234.000",)]
+
+
+def test_zeros_that_only_a_cell_format_shows_are_warned_of(p):
+    p.declare("t: {read: {sheet: Data}, columns: {zip: text}}")
+    padded = [["zip"], [lambda book, sheet, r, c: sheet.write(r, c, 501, book.add_format({"num_format": "00000"}))]]
+    [warning] = p.run({"t.xlsx": xlsx(padded, {"Other": [["zip"]]})}).warnings
+    assert "store the cells as text" in warning and p.rows() == [("501",)]
+
+
+def test_records_may_leave_out_a_key_if_the_policy_says_so(p):
+    p.declare("t: {read: {sparse: true}, columns: {id: integer, note: text}}")
+    p.run({"t.jsonl": '{"ID": 1}'})
+    assert p.rows() == [("1", None)]
+
+
+@pytest.mark.parametrize("name, pack", [("t.csv.gz", gzip.compress), ("t.zip", lambda text: zipped({"t.csv": text}))])
+def test_an_archive_that_unpacks_past_the_limit_is_refused(p, monkeypatch, name, pack):
+    monkeypatch.setattr(limits, "UNPACK_RATIO_FROM_BYTES", 2**20)
+    p.declare(TABLE)
+    assert "over 500 times its size" in check(p.run({name: pack(b"a" * 2**23)}), "t.schema").message
+
+
+def test_a_file_that_changes_while_it_is_read_is_rejected(p, monkeypatch):
+    copy = batch.shutil.copyfile
+
+    def copy_while_the_sender_writes(source, target):
+        copy(source, target)
+        source.write_text(CSV + "009,x,1,\n")
+
+    monkeypatch.setattr(batch.shutil, "copyfile", copy_while_the_sender_writes)
+    p.declare(TABLE)
+    assert "t.csv: the file changed while it was being read" in check(p.run({"t.csv": CSV}), "t.schema").message

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from dlt.common.destination import PreparedTableSchema
 from dlt.common.destination.client import LoadJob
+from dlt.common.runtime.anon_tracker import disable_anon_tracker
 from dlt.common.schema.typing import TColumnSchema
 from dlt.common.schema.utils import new_table
 from dlt.common.storages.load_storage import LoadItemStorage
@@ -25,6 +26,9 @@ from batchgate import quoting
 from batchgate.engine import Connection
 from batchgate.policy.types import ColumnType
 from batchgate.sources import dlt_names
+
+# A program that imported dlt before us has already started its telemetry.
+disable_anon_tracker()
 
 _DLT_TYPES = {"integer": "bigint", "float": "double", "boolean": "bool", "timestamptz": "timestamp", "json": "text"}
 

@@ -3,8 +3,10 @@
 from batchgate.sources.context import DataFile, OpenFile, ReadContext
 from batchgate.sources.delimited import open_delimited
 from batchgate.sources.faults import Unreadable
+from batchgate.sources.json_document import open_json_document
 from batchgate.sources.json_lines import open_json_lines
 from batchgate.sources.parquet import open_parquet
+from batchgate.sources.workbook import open_workbook
 
 _NOT_READ = {
     b"\xd0\xcf\x11\xe0": "an old Excel file or one with a password. Save it as .xlsx or CSV, without a password",
@@ -24,6 +26,10 @@ def open_file(context: ReadContext, file: DataFile) -> OpenFile:
             raise Unreadable.at(file.name, f"this is {what}.")
     if file.extension == "parquet" or start.startswith(b"PAR1\x15"):
         return open_parquet(context, file)
+    if file.extension == "xlsx" or start.startswith(b"PK\x03\x04"):
+        return open_workbook(context, file)
+    if file.extension == "json":
+        return open_json_document(context, file)
     if file.extension in ("jsonl", "ndjson"):
         return open_json_lines(context, file)
     return open_delimited(context, file)

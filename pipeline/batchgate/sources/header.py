@@ -49,7 +49,9 @@ def by_position(table: Table) -> Header:
     return Header({column: position for position, column in enumerate(table.columns)}, (), ())
 
 
-def match(context: ReadContext, file: str, names: Sequence[str], line: int | None) -> Header:
+def match(
+    context: ReadContext, file: str, names: Sequence[str], line: int | None, margins: Iterable[int] = ()
+) -> Header:
     table = context.table
     if len(names) > limits.COLUMNS:
         raise Unreadable.at(file, f"the file has over {limits.COLUMNS:,} columns, the limit. Split it.", line)
@@ -69,7 +71,7 @@ def match(context: ReadContext, file: str, names: Sequence[str], line: int | Non
         context.note(file, f"matched in another case or spacing: {wording.listing(respelled)}")
     # A row that matches this little may be data, and its cells must not reach the ledger.
     is_surely_a_header = 2 * len(positions) >= len(table.columns)
-    used = set(positions.values())
+    used = {*positions.values(), *margins}
     extra = [
         name.strip()[:80] if name.strip() and is_surely_a_header else f"(column {position + 1})"
         for position, name in enumerate(names)
