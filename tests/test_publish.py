@@ -184,7 +184,7 @@ def test_a_public_root_need_not_exist_here_and_stays_in_force(p, monkeypatch):
 
 
 def test_odd_paths_and_names_stay_text(tmp_path):
-    (root := tmp_path / "it's v=1 [x]*?% é#").mkdir()
+    (root := tmp_path / "it's v=1 [x]*% é#").mkdir()
     p = Project(root)
     names = [
         "v",
@@ -209,3 +209,12 @@ def test_odd_paths_and_names_stay_text(tmp_path):
     result = p.workspace.query("d", 'FROM "my ""t"""')
     assert (list(result.columns), result.rows) == (names, [tuple(range(len(names)))])
     assert p.read('FROM published."my ""t"""') == result.rows
+
+
+@pytest.mark.parametrize("name", ["what?", "a\\b[1]"])
+def test_a_path_that_duckdb_cannot_work_under_is_refused_at_once(p, name):
+    p.declare(TABLE)
+    p.workspace = Workspace(p.root / name)
+    with pytest.raises(RequestError, match="Choose a workspace"):
+        p.run(column("a"))
+    assert not p.workspace.path.exists()

@@ -159,4 +159,4 @@ def test_a_crashing_check_blocks_even_if_it_only_warns_and_the_others_still_run(
     report = p.run(column("s3cret"))
     assert (report.outcome, set(observed(report, "inconclusive"))) == ("inconclusive", {"t.c"})
     assert check(report, "t.id.min").status == "pass" and not p.is_published()
-    assert "s3cret" not in report.model_dump_json() and "s3cret" in (p.folder(report) / "errors.txt").read_text()
+    assert "s3cret" not in report.model_dump_json() and "s3cret" in next(p.workspace.rows("last")).row["error"]

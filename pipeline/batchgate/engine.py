@@ -1,6 +1,6 @@
 """In-memory DuckDB connections that never reach the network or write outside their scratch folder."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -71,11 +71,20 @@ def write_in_order(con: Connection, query: str, path: Path) -> int:
 
     The optimizer would turn a long IN list into a join, which shuffles the rows (finding: duckdb-row-order).
     """
-    con.execute("SET disabled_optimizers = 'in_clause'")
-    try:
+    with settings(con, {"disabled_optimizers": "in_clause"}):
         return write_parquet(con, query, path)
+
+
+@contextmanager
+def settings(con: Connection, values: Mapping[str, object]) -> Iterator[None]:
+    before = {name: value(con, f"SELECT current_setting('{name}')") for name in values}
+    try:
+        for name, setting in values.items():
+            con.execute(f"SET {name} = {quoting.text(str(setting))}")
+        yield
     finally:
-        con.execute("RESET disabled_optimizers")
+        for name, setting in before.items():
+            con.execute(f"SET {name} = {quoting.text(str(setting))}")
 
 
 @contextmanager

@@ -30,9 +30,15 @@ class Case:
     policy: Policy
     batch: Path
     reference: Reference
+    params: Mapping[str, str]
     base: Manifest | None
     root: Path
     """The workspace that the base's files are in."""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        literals = {name: self.policy.params[name].type.literal(value) for name, value in self.params.items()}
+        return literals | self.reference.as_sql()
 
 
 @contextmanager
@@ -48,7 +54,7 @@ def judge(case: Case, report: RunReport, folder: RunFolder, progress: Progress) 
             load_candidate(con, case.policy, readings, folder)
         with progress.stage("gate", "Running the checks"):
             relations = build_relations(con, case.policy, readings, folder, case.base, case.root)
-            scope = Scope(con, case.policy, case.reference, readings, folder, case.base, relations)
+            scope = Scope(con, case.policy, case.reference, case.variables, readings, folder, case.base, relations)
             decided = run_gate(scope)
         with progress.stage("failing_rows", "Finding the lines of failing rows"):
             keep_failing_rows(scope, tables, decided)

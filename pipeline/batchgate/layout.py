@@ -31,14 +31,6 @@ class RunFolder:
     def failing(self) -> Path:
         return self.path / "failing"
 
-    @property
-    def errors(self) -> Path:
-        return self.path / "errors.txt"
-
-    def log_error(self, text: str) -> None:
-        with self.errors.open("a", encoding="utf-8", errors="replace") as file:
-            file.write(text + "\n\n")
-
     def loaded(self, table: str) -> Path:
         """The typed rows as read, before any was set aside."""
         return self.path / "loaded" / f"{table}.parquet"

@@ -48,7 +48,7 @@ class PublishedTable(Record):
         return sum(file.rows for file in self.files)
 
     def query(self, root: Path) -> str:
-        # dlt cannot load Parquet's JSON type, so JSON is stored as text (finding: dlt-json).
+        # dlt refuses Parquet's JSON type in a schema hint, so JSON is stored as text (finding: dlt-json).
         typed = ("CAST({0} AS JSON) AS {0}" if column.type == "json" else "{0}" for column in self.columns)
         values = ", ".join(form.format(quoting.name(c.name)) for form, c in zip(typed, self.columns, strict=True))
         return f"SELECT {values} FROM {quoting.parquet(root / file.path for file in self.files)}"

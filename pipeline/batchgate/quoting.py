@@ -28,9 +28,9 @@ def file(path: Path) -> str:
 
 
 def can_name(path: Path) -> bool:
-    """In a pattern a backslash separates folders, and nothing escapes it."""
+    """A backslash in a pattern cannot be escaped, and a `?` misplaces a database's write-ahead log."""
     is_text = str(path).encode(errors="replace").decode() == str(path)
-    return is_text and ("\\" not in str(path) or glob.escape(str(path)) == str(path))
+    return is_text and "?" not in str(path) and ("\\" not in str(path) or glob.escape(str(path)) == str(path))
 
 
 def parquet(paths: Iterable[Path], *options: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -13,6 +14,7 @@ from batchgate.judge import Case
 from batchgate.layout import RunFolder
 from batchgate.manifest import Manifest
 from batchgate.policy.load import PolicyFile, load_policy
+from batchgate.policy.params import resolve_params
 from batchgate.report import RunReport
 
 
@@ -21,10 +23,18 @@ class Request:
     policy_file: PolicyFile
     batch: Path
     reference_date: date | str | None
+    params: dict[str, str]
     actor: str
 
     @classmethod
-    def of(cls, policy: Path, batch: Path | None, reference_date: date | str | None, actor: str) -> "Request":
+    def of(
+        cls,
+        policy: Path,
+        batch: Path | None,
+        reference_date: date | str | None,
+        params: Mapping[str, object],
+        actor: str,
+    ) -> "Request":
         file = load_policy(policy)
         reference.resolve(reference_date, file.policy.timezone)
         if batch is None and file.policy.batch is None:
@@ -33,7 +43,7 @@ class Request:
         if not folder.is_dir():
             problem = "is a file" if folder.exists() else "does not exist"
             raise RequestError(f"The batch folder {folder} {problem}. Give --batch the folder that holds the files.")
-        return cls(file, folder, reference_date, actor)
+        return cls(file, folder, reference_date, resolve_params(file.policy, params), actor)
 
     @property
     def dataset(self) -> str:
@@ -55,10 +65,11 @@ class Request:
             reference_time=moment.moment,
             reference_source=moment.source,
             timezone=policy.timezone,
+            params=self.params,
             versions=library_versions(),
             evidence={RunFolder(Path()).policy.name: digests.of_text(self.policy_file.text)},
         )
-        return Case(policy, self.batch, moment, base, root), report
+        return Case(policy, self.batch, moment, self.params, base, root), report
 
 
 def _as_text(path: Path) -> str:

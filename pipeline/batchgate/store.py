@@ -17,8 +17,8 @@ class Store:
     def open(cls, layout: Layout, *, create: bool = False) -> "Store":
         if not quoting.can_name(layout.root):
             raise RequestError(
-                f"DuckDB cannot read files under {str(layout.root)!r}. Choose a workspace whose path is UTF-8, "
-                "and has no backslash beside [, * or ?."
+                f"DuckDB cannot work under {str(layout.root)!r}. Choose a workspace whose path is UTF-8, "
+                "and has no ? and no backslash beside [ or *."
             )
         if not has_ledger(layout):
             if not create:

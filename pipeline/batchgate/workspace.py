@@ -2,10 +2,11 @@
 
 import getpass
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from batchgate import failures
 from batchgate.errors import RequestError
@@ -20,6 +21,9 @@ from batchgate.publish.recover import recover
 from batchgate.report import RunReport, RunSummary
 from batchgate.status import DatasetStatus, status_of
 from batchgate.store import Store
+
+if TYPE_CHECKING:
+    from batchgate.trial import TrialReport
 
 StrPath = str | os.PathLike[str]
 
@@ -43,6 +47,7 @@ class Workspace:
         *,
         batch: StrPath | None = None,
         reference_date: date | str | None = None,
+        params: Mapping[str, object] | None = None,
         actor: str | None = None,
         on_progress: Listener | None = None,
     ) -> RunReport:
@@ -51,9 +56,26 @@ class Workspace:
         from batchgate.request import Request
         from batchgate.run import run
 
-        request = Request.of(Path(policy), None if batch is None else Path(batch), reference_date, _actor(actor))
+        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, _actor(actor))
         with self._open(create=True) as store:
             return run(store, request, Progress(on_progress))
+
+    def check(
+        self,
+        policy: StrPath,
+        *,
+        batch: StrPath | None = None,
+        reference_date: date | str | None = None,
+        params: Mapping[str, object] | None = None,
+        on_progress: Listener | None = None,
+    ) -> "TrialReport":
+        """The verdict that `run` would reach. It needs no workspace, and leaves nothing behind."""
+        from batchgate.request import Request
+        from batchgate.trial import try_batch
+
+        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, _actor(None))
+        with failures.explained():
+            return try_batch(self._layout, request, Progress(on_progress))
 
     def status(self, dataset: str | None = None) -> list[DatasetStatus]:
         with failures.explained():
@@ -112,6 +134,10 @@ class Workspace:
     def _reading(self) -> Iterator[LedgerReader]:
         with self._open() as store, store.ledger.reading() as ledger:
             yield ledger
+
+
+def _path(given: StrPath | None) -> Path | None:
+    return None if given is None else Path(given)
 
 
 def _actor(given: str | None) -> str:

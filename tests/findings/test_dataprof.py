@@ -77,3 +77,8 @@ def test_dataprof_column_rules__no_option():
 
 def test_dataprof_value_sets():
     still(options_about(dataprof.ProfileReport.check, "values", "allowed", "accepted", "one_of", "enum", "_set"), [])
+
+
+def test_dataprof_rounding__score():
+    report = dataprof.profile({"a": [None, *range(99_999)]}, quality_dimensions=["completeness"])
+    still(report.check(min_dimension_scores={"completeness": 100}).verdict, "pass")

@@ -221,3 +221,19 @@ def test_duckdb_row_order(rows):
     still(all(keeps_order() for _ in range(30)), False)
     rows("SET disabled_optimizers = 'in_clause'")
     assert keeps_order()
+
+
+def test_duckdb_policy_sql(rows):
+    [statement] = duckdb.extract_statements("WITH x AS (DELETE FROM t RETURNING 1) SELECT 1")
+    still(statement.type, duckdb.StatementType.SELECT)
+    stability = "SELECT stability FROM duckdb_functions() WHERE function_name = ?"
+    still((rows(stability, "now")[0] in rows(stability, "year"), rows(stability, "ago")), (True, [(None,)]))
+
+
+def test_duckdb_float_sums(rows):
+    rows("CREATE TABLE t AS SELECT sin(range) * pow(10, range % 9) AS v FROM range(1000000)")
+    sums = set()
+    for threads in [1, *[4] * 50]:
+        rows(f"SET threads = {threads}")
+        sums.update(rows("SELECT sum(v) FROM t"))
+    still(len(sums) > 1, True)

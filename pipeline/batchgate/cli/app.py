@@ -39,6 +39,7 @@ def _root(
 
 app.command("demo")(demo.demo)
 app.command("run")(gating.run)
+app.command("check")(gating.check)
 app.command("status")(datasets.status)
 app.command("query")(datasets.query)
 app.command("rollback")(datasets.rollback)

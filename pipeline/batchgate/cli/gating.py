@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING
 import typer
 
 from batchgate.cli import terminal, verdict
-from batchgate.cli.options import Actor, AsJson, BatchDir, PolicyPath, ReferenceDate, WorkspaceDir, session
+from batchgate.cli.options import (
+    Actor,
+    AsJson,
+    BatchDir,
+    Params,
+    PolicyPath,
+    ReferenceDate,
+    WorkspaceDir,
+    parse_params,
+    session,
+)
 
 if TYPE_CHECKING:
     from batchgate.report import RunReport
@@ -18,6 +28,7 @@ def run(
     policy: PolicyPath,
     batch: BatchDir = None,
     reference_date: ReferenceDate = None,
+    params: Params = None,
     actor: Actor = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
@@ -32,7 +43,12 @@ def run(
         try:
             with terminal.progress() as listener:
                 report = here.workspace.run(
-                    policy, batch=batch, reference_date=reference_date, actor=actor, on_progress=listener
+                    policy,
+                    batch=batch,
+                    reference_date=reference_date,
+                    params=parse_params(params),
+                    actor=actor,
+                    on_progress=listener,
                 )
         except Cancelled as cancelled:
             report = cancelled.report
@@ -42,6 +58,31 @@ def run(
                 terminal.say(report.error.message, errors=True)
         else:
             verdict.show_run(here, report)
+    raise typer.Exit(exit_code(report))
+
+
+def check(
+    context: typer.Context,
+    policy: PolicyPath,
+    batch: BatchDir = None,
+    reference_date: ReferenceDate = None,
+    params: Params = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give the verdict, and leave nothing behind.
+
+    For CI, and for writing policies. Example: batchgate check shop.yaml --batch incoming/
+    """
+    with session(context, workspace, as_json) as here:
+        with terminal.progress() as listener:
+            report = here.workspace.check(
+                policy, batch=batch, reference_date=reference_date, params=parse_params(params), on_progress=listener
+            )
+        if as_json:
+            terminal.print_json(report)
+        else:
+            verdict.show_trial(here, report)
     raise typer.Exit(exit_code(report))
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from batchgate.cli import terminal
-from batchgate.errors import BatchgateError
+from batchgate.errors import BatchgateError, RequestError
 
 if TYPE_CHECKING:
     from batchgate.workspace import Workspace
@@ -31,6 +31,18 @@ ReferenceDate = Annotated[
     str | None,
     typer.Option(metavar="D", help="The date or time to judge against, such as 2026-10-01. Default: now."),
 ]
+Params = Annotated[
+    list[str] | None, typer.Option("--param", metavar="K=V", help="A value for one of the policy's params.")
+]
+
+
+def parse_params(given: list[str] | None) -> dict[str, str]:
+    params: dict[str, str] = {}
+    for name, equals, value in (pair.partition("=") for pair in given or []):
+        if not equals or name in params:
+            raise RequestError(f"Give '{name}' once, as --param {name}=VALUE.")
+        params[name] = value
+    return params
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from batchgate.evidence.rows import FailingRow
     from batchgate.report import CheckResult, RunReport
     from batchgate.status import Live
+    from batchgate.trial import TrialReport
 
 SAMPLE_ROWS = 3
 STYLES = {
@@ -44,10 +45,17 @@ def show_run(here: Session, report: "RunReport") -> None:
     say("Next: ", text(_next_command(here, report, status.live, bool(sample)), "bold"))
 
 
-def show_verdict(report: "RunReport", sample: Iterable["FailingRow"]) -> None:
+def show_trial(here: Session, report: "TrialReport") -> None:
+    show_verdict(report, report.sample, is_recorded=False)
+    say()
+    purpose = "publish it" if report.outcome == "accepted" else "keep every failing row"
+    say(f"Nothing was recorded. To {purpose}: ", text(_run_command(here, report), "bold"))
+
+
+def show_verdict(report: "RunReport", sample: Iterable["FailingRow"], *, is_recorded: bool = True) -> None:
     say(text(report.outcome.upper(), f"bold {STYLES[report.outcome]}"), f"  {report.dataset}: {_headline(report)}")
     origin = " (now)" if report.reference_source == "clock" else ""
-    run = f"run {report.run_id}, " if report.run_id else ""
+    run = f"run {report.run_id}, " if is_recorded else ""
     say(text(f"{run}reference date {report.reference_date}{origin}", "dim"))
     if report.error:
         say()
@@ -107,8 +115,11 @@ def _show_check(check: "CheckResult", rows: Sequence["FailingRow"]) -> None:
     )
     if check.message:
         say(check.message, indent=6)
-    if rows and check.rule != "schema":
-        shown = [*check.columns, *(name for name in rows[0].row if name not in check.columns)]
+    if rows and not check.failing_rows and check.rule != "schema":
+        for name, value in rows[0].row.items():
+            say(text(f"{name}: ", "dim"), terminal.cell(value, 300), indent=6)
+    elif rows and check.failing_rows:
+        shown = sorted(rows[0].row, key=lambda name: name not in check.columns)
         shown = shown[: max(len(check.columns), _CONTEXT_CELLS)]
         terminal.table(["", *shown], ([place(r), *(terminal.cell(r.row[n], 30) for n in shown)] for r in rows), 6)
         if (more := check.failing_rows - len(rows)) > 0:
@@ -128,10 +139,14 @@ def _next_command(here: Session, report: "RunReport", live: "Live | None", has_r
         return here.command("query", report.dataset, f"FROM published.{name} LIMIT 5")
     if has_rows and any(check.failing_rows for check in report.blocking):
         return here.command("runs", "rows", report.run_id)
+    return f"mend the cause above, then {_run_command(here, report)}" if report.blocking else _run_command(here, report)
+
+
+def _run_command(here: Session, report: "RunReport") -> str:
     given = report.reference_source == "argument"
     moment = (
         report.reference_date if report.reference_time.microsecond == 999_999 else report.reference_time.isoformat()
     )
     again = ["run", report.policy_path, "--batch", report.batch, *(["--reference-date", moment] if given else [])]
     again += [word for name, value in report.params.items() for word in ("--param", f"{name}={value}")]
-    return f"mend the cause above, then {here.command(*again)}" if report.blocking else here.command(*again)
+    return here.command(*again)

@@ -9,48 +9,74 @@ import pyarrow.parquet as pq
 from batchgate import engine, quoting
 from batchgate.engine import ROW
 from batchgate.evidence.rows import CHECK, FILE, LINE, Index, Listing
+from batchgate.gate.check import Returned
 from batchgate.gate.scope import Scope
 from batchgate.gate.verdict import Decided
 from batchgate.layout import writable
 from batchgate.sources.cells import Cells
-from batchgate.sources.faults import Fault
 from batchgate.sources.table import ReadTable
 
 
 def keep_failing_rows(scope: Scope, tables: Mapping[str, ReadTable], decided: Sequence[Decided]) -> None:
     listings: dict[str, Listing] = {}
-    for number, (name, read) in enumerate(tables.items()):
-        sensitive = tuple(scope.policy.tables[name].sensitive_columns)
+
+    def new_file(checks: Sequence[str], masked: Sequence[str]) -> Path:
+        path = writable(scope.folder.failing / f"{len(listings)}.parquet")
+        listings.update(dict.fromkeys(checks, Listing(file=path.name, masked=tuple(masked))))
+        return path
+
+    for name, read in tables.items():
+        sensitive = scope.policy.tables[name].sensitive_columns
         if faults := [fault for fault in read.faults if fault.line is not None or fault.detail]:
-            path = writable(scope.folder.failing / f"{number}-schema.parquet")
-            _write_faults(f"{name}.schema", faults, path)
+            rows = [{FILE: f.file, LINE: f.line, "problem": f.message, "record": f.detail} for f in faults]
             # A broken record has no columns to tell the sensitive cells by.
-            listings[f"{name}.schema"] = Listing(file=path.name, masked=("record",) if sensitive else ())
-        failing = [each for each in decided if each.result.table == name and each.finding.failing_rows]
-        if failing and read.cells:
-            path = scope.folder.failing / f"{number}.parquet"
-            _write_rows(scope, name, read.cells, failing, path)
-            listings |= {each.result.id: Listing(file=path.name, masked=sensitive) for each in failing}
+            _write_notes(f"{name}.schema", rows, new_file([f"{name}.schema"], ["record"] if sensitive else []))
+        if read.cells is None:
+            continue
+        own = [each for each in decided if each.check.table == name]
+        if failing := [each for each in own if each.finding.failing_rows and each.finding.origins]:
+            _write_rows(scope, name, read.cells, failing, new_file([each.check.id for each in failing], sensitive))
+        for each in own:
+            if returned := each.finding.returned:
+                _write_returned(scope, each, returned, read.cells, new_file([each.check.id], returned.masked))
+            elif (private := each.finding.private) and each.check.id not in listings:
+                masked = list(private) if each.check.sensitive_inputs(scope) else []
+                _write_notes(each.check.id, [private], new_file([each.check.id], masked))
     if listings:
         (scope.folder.failing / Index.NAME).write_text(Index(checks=listings).model_dump_json(indent=1), "utf-8")
 
 
-def _write_faults(check: str, faults: Sequence[Fault], path: Path) -> None:
-    rows = [
-        {CHECK: check, FILE: fault.file, LINE: fault.line, "problem": fault.message, "record": fault.detail}
-        for fault in faults
-    ]
-    text = pa.string()
-    schema = pa.schema({CHECK: text, FILE: text, LINE: pa.int64(), "problem": text, "record": text})
+def _write_notes(check: str, rows: Sequence[Mapping[str, object]], path: Path) -> None:
+    fields = {CHECK: pa.string(), FILE: pa.string(), LINE: pa.int64()}
+    fields |= {name: pa.string() for name in rows[0] if name not in fields}
     with path.open("wb") as file:
-        pq.write_table(pa.Table.from_pylist(rows, schema), file)
+        pq.write_table(pa.Table.from_pylist([{CHECK: check, **row} for row in rows], pa.schema(fields)), file)
 
 
 def _write_rows(scope: Scope, name: str, cells: Cells, failing: Sequence[Decided], path: Path) -> None:
     con = scope.con
     con.execute(f"CREATE OR REPLACE TABLE work.failing (id VARCHAR, {ROW} BIGINT)")
     for each in failing:
-        con.execute(f"INSERT INTO work.failing SELECT {quoting.text(each.result.id)}, * FROM ({each.finding.origins})")
+        con.execute(f"INSERT INTO work.failing SELECT {quoting.text(each.check.id)}, * FROM ({each.finding.origins})")
     written = ", ".join(f"c{i} AS {quoting.name(column)}" for i, column in enumerate(scope.policy.tables[name].columns))
     origin = f"id AS {CHECK}, file AS {FILE}, line AS {LINE}"
     engine.write_parquet(con, f"SELECT {origin}, {written} FROM {cells.relation} JOIN work.failing USING ({ROW})", path)
+
+
+def _write_returned(scope: Scope, decided: Decided, returned: Returned, cells: Cells, path: Path) -> None:
+    """A query's row gets a line if it holds the table's key, or all its columns, and one row of the batch has those."""
+    table = scope.policy.tables[decided.check.table]
+    identity = table.key or tuple(table.columns)
+    origins = f"(SELECT NULL::VARCHAR AS {FILE}, NULL::BIGINT AS {LINE}) AS origins ON TRUE"
+    if set(identity) <= set(returned.columns):
+        values = ", ".join(f"{quoting.name(column)}::VARCHAR AS k{i}" for i, column in enumerate(identity))
+        batch = scope.relations[decided.check.table].batch
+        single = f"SELECT {values}, min({ROW}) AS {ROW} FROM {batch} GROUP BY ALL HAVING count(*) = 1"
+        joined = f"({single}) AS single JOIN {cells.relation} USING ({ROW})"
+        placed = f"SELECT single.*, file AS {FILE}, line AS {LINE} FROM {joined}"
+        same = [f"origins.k{i} IS NOT DISTINCT FROM returned.{quoting.name(c)}" for i, c in enumerate(identity)]
+        origins = f"({placed}) AS origins ON {quoting.all_of(same)}"
+    select = f"SELECT {quoting.text(decided.check.id)} AS {CHECK}, origins.{FILE}, origins.{LINE}, returned.*"
+    engine.write_parquet(
+        scope.con, f"{select} FROM {quoting.parquet([returned.path])} AS returned LEFT JOIN {origins}", path
+    )

@@ -8,12 +8,11 @@ import pyarrow.parquet as pq
 from batchgate import engine, quoting
 from batchgate.engine import ROW
 from batchgate.gate.scope import Scope
+from batchgate.gate.scores import profiled_value
 from batchgate.layout import writable
+from batchgate.policy.options import DIMENSIONS
 
 SAMPLE_ROWS = 10_000
-
-# With timeliness, the same rows would score differently next year (finding: dataprof-clock).
-_DIMENSIONS = ["completeness", "consistency", "uniqueness", "accuracy", "validity", "precision"]
 
 
 def keep_profile(scope: Scope, name: str, rows: int) -> tuple[int, int]:
@@ -21,14 +20,12 @@ def keep_profile(scope: Scope, name: str, rows: int) -> tuple[int, int]:
     stride = 1 if scope.policy.profile == "full" else max(math.ceil(rows / SAMPLE_ROWS), 1)
     values = []
     for column_name, column in scope.policy.tables[name].columns.items():
-        value = quoting.name(column_name)
+        value = profiled_value(column_name, column)
         if column.sensitive:
             value = f"CASE WHEN {value} IS NOT NULL THEN TRUE END"
-        elif column.type.kind in ("json", "time"):
-            value += "::VARCHAR"
         values.append(f"{value} AS {quoting.name(column_name)}")
     sample = f"SELECT {', '.join(values)} FROM {scope.relations[name].batch} WHERE {ROW} % {stride} = 0"
-    profile = dataprof.profile(engine.stream(scope.con, sample), name=name, quality_dimensions=_DIMENSIONS)
+    profile = dataprof.profile(engine.stream(scope.con, sample), name=name, quality_dimensions=list(DIMENSIONS))
     profile.save(str(writable(scope.folder.profile(name))))
     return profile.rows, stride
 

@@ -11,6 +11,7 @@ from batchgate.report import RunReport
 
 CHECK, FILE, LINE = "_bg_check", "_bg_file", "_bg_line"
 MASK = "***"
+SAMPLE_ROWS = 3
 
 
 class Listing(Record):
@@ -50,6 +51,10 @@ def failing_rows(
     wanted = [check] if check else [result.id for result in report.checks if result.status != "pass"]
     listings = _index(folder, report).checks
     return _read(folder, {id_: listings[id_] for id_ in wanted if id_ in listings}, limit, per_check, reveal)
+
+
+def sample_rows(folder: RunFolder, report: RunReport) -> tuple[FailingRow, ...]:
+    return tuple(failing_rows(folder, report, per_check=SAMPLE_ROWS, limit=100 * SAMPLE_ROWS))
 
 
 def _index(folder: RunFolder, report: RunReport) -> Index:

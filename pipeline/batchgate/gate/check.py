@@ -1,17 +1,28 @@
 """What a check is."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from batchgate import quoting, wording
 from batchgate.engine import ROW
 from batchgate.gate.scope import Scope
 from batchgate.policy.amounts import Tolerance
-from batchgate.policy.model import OnFail
+from batchgate.policy.model import OnFail, Table
+from batchgate.policy.sql import PolicySql
 from batchgate.report import Decider
 
 Measured = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Returned:
+    """The rows of a policy's own query, as text."""
+
+    path: Path
+    columns: tuple[str, ...]
+    masked: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +34,13 @@ class Finding:
     decided_by: Decider | None = None
     """Where it is not the check's usual decider."""
     sql: str | None = None
+    judged: int = 0
     failing_rows: int = 0
     origins: str | None = None
     """A query for the ROW of each failing row."""
+    returned: Returned | None = None
+    private: dict[str, str] = field(default_factory=dict)
+    """Facts that may hold cell values. They are kept with the failing rows, not in the report."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +49,7 @@ class Check:
     table: str
     rule: str
     columns: tuple[str, ...] = ()
+    where: PolicySql | None = None
     on_fail: OnFail = "reject"
     tolerate: Tolerance | None = None
 
@@ -50,9 +66,34 @@ class Check:
         """Aggregates for `decide`. Those of all the checks on a relation share one scan."""
         return {}
 
-    def needs(self) -> dict[str, set[str]]:
+    def written_sql(self) -> list[PolicySql]:
+        return [self.where] if self.where else []
+
+    def depends_on_order(self) -> bool:
+        """Whether its SQL may add up floats or pick a first row, which threads would do in any order."""
+        return any(sql.has_subquery for sql in self.written_sql())
+
+    def needs(self, scope: Scope) -> dict[str, set[str]]:
         """The tables and columns without which it cannot run."""
-        return {self.table: set(self.columns)}
+        needs = {self.table: set(self.columns)}
+        for sql in self.written_sql():
+            for name, table in scope.policy.tables.items():
+                if name == self.table or name.lower() in sql.tables:
+                    needs.setdefault(name, set()).update(named_in(sql, table))
+        return needs
+
+    def sensitive_inputs(self, scope: Scope) -> list[str]:
+        """The sensitive columns that it may read."""
+        # A column reference that is the table's name stands for the whole row.
+        reads_all = any(
+            sql.takes_whole_rows or (self.table.lower() in sql.columns and not sql.tables) for sql in self.written_sql()
+        )
+        return [
+            column
+            for name, columns in self.needs(scope).items()
+            for column in scope.policy.tables[name].sensitive_columns
+            if reads_all or column in columns
+        ]
 
     def relation(self, scope: Scope) -> str:
         relations = scope.relations[self.table]
@@ -60,7 +101,10 @@ class Check:
 
     def applies(self, scope: Scope) -> list[str]:
         """Conditions that a row must meet to be judged."""
-        return []
+        if self.where is None:
+            return []
+        columns = named_in(self.where, scope.policy.tables[self.table])
+        return [self.where.bound(scope.variables), *scope.readable(self.table, columns)]
 
     def rows_where(self, scope: Scope, condition: str, select: str = "*") -> str:
         return f"SELECT {select} FROM {self.relation(scope)} WHERE {condition}"
@@ -107,6 +151,7 @@ class RowCheck(Check):
             observed=observed,
             unit="rows",
             sql=self.rows_where(scope, self.predicate(scope)),
+            judged=judged,
             failing_rows=listed,
             origins=self.rows_where(scope, self.predicate(scope), ROW),
         )
@@ -115,3 +160,7 @@ class RowCheck(Check):
 def count_where(condition: str) -> str:
     # count_if gives NULL, not 0, when no row decides it.
     return f"coalesce(count_if({condition}), 0)"
+
+
+def named_in(sql: PolicySql, table: Table) -> tuple[str, ...]:
+    return tuple(column for column in table.columns if column.lower() in sql.columns)

@@ -1,7 +1,8 @@
 """Decide checks, sharing one scan among those on the same relation. A check that crashes is undecided."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import duckdb
 
@@ -16,27 +17,44 @@ def evaluate(scope: Scope, checks: Sequence[Check]) -> dict[str, Finding]:
     measured = _shared_scans(scope, runnable)
     for check in runnable:
         try:
-            with engine.read_only(scope.con):
+            with limits(scope, [check]), engine.read_only(scope.con):
                 own = measured[check.id] if check.id in measured else _scan(scope, [check])[check.id]
                 findings[check.id] = check.decide(scope, own)
         except Exception as error:
-            findings[check.id] = crashed(scope, check, error)
+            if engine.is_machine_fault(error) or engine.is_interruption(error):
+                raise
+            findings[check.id] = _crashed(scope, error)
     return findings
 
 
-def crashed(scope: Scope, check: Check, error: Exception) -> Finding:
-    if engine.is_machine_fault(error) or engine.is_interruption(error):
-        raise error
+@contextmanager
+def limits(scope: Scope, checks: Sequence[Check]) -> Iterator[None]:
+    """Policy SQL gets a time limit. Where order matters it gets one thread (finding: duckdb-float-sums)."""
+    settings = {}
+    if any(check.written_sql() for check in checks):
+        settings["max_execution_time"] = scope.policy.sql_timeout_seconds * 1000
+    if any(check.depends_on_order() for check in checks):
+        settings["threads"] = 1
+    with engine.settings(scope.con, settings):
+        yield
+
+
+def _crashed(scope: Scope, error: Exception) -> Finding:
+    if isinstance(error, duckdb.InterruptException):
+        limit = wording.count(scope.policy.sql_timeout_seconds, "second")
+        return Finding(
+            result="undecided", message=f"The SQL ran for over {limit}. Raise `sql_timeout_seconds`, or simplify it."
+        )
     # The error's text may quote a cell, so it stays out of the report.
-    scope.folder.log_error(f"{check.id}: {type(error).__name__}: {error}")
     return Finding(
         result="undecided",
-        message=f"The check crashed ({type(error).__name__}). Its error is in the run's {scope.folder.errors.name}.",
+        message=f"The check crashed with {type(error).__name__}. Mend the check or the data.",
+        private={"error": str(error).partition("\n\nLINE")[0]},
     )
 
 
 def _why_it_cannot_run(scope: Scope, check: Check) -> Finding | None:
-    for table, columns in check.needs().items():
+    for table, columns in check.needs(scope).items():
         if table not in scope.relations:
             return Finding(result="skipped", message=f"{table} could not be read.")
         if missing := sorted(columns.intersection(scope.readings[table].missing_columns)):
@@ -48,12 +66,12 @@ def _shared_scans(scope: Scope, checks: Sequence[Check]) -> dict[str, Measured]:
     """Leaves out the checks of a scan that failed. They then run alone, so that only the faulty one is undecided."""
     by_relation = defaultdict(list)
     for check in checks:
-        if check.needs():
+        if check.table in scope.relations and not check.depends_on_order():
             by_relation[check.relation(scope)].append(check)
     measured: dict[str, Measured] = {}
     for sharing in by_relation.values():
         try:
-            with engine.read_only(scope.con):
+            with limits(scope, sharing), engine.read_only(scope.con):
                 measured |= _scan(scope, sharing)
         except duckdb.Error as error:
             if engine.is_interruption(error):

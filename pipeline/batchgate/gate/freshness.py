@@ -36,7 +36,14 @@ class FreshnessCheck(Check):
         if (newest := measured["newest"]) is None:
             return Finding(result="broken", message="No value is on or before the reference date.", sql=sql)
         age: int | Fraction
-        if self.span.counts_days:
+        if self.span.unit == "bd":
+            calendar = scope.policy.calendar.business_days()
+            if not calendar.knows(scope.reference.day):
+                return Finding(
+                    result="undecided", message="The calendar has no holidays for the reference date's year."
+                )
+            age = calendar.between(newest, scope.reference.day)
+        elif self.span.unit == "d":
             age = (scope.reference.day - newest).days
         else:
             now = (scope.reference.moment - _EPOCH) // timedelta(microseconds=1)
@@ -44,11 +51,18 @@ class FreshnessCheck(Check):
         # Rounded up, so that a value just past the limit never shows as the limit.
         shown = int(age) if age == int(age) else math.ceil(age * 1000) / 1000
         is_fresh = age <= self.span.amount
+        # With the reference date, the age gives the value away.
+        is_secret = self.columns[0] in self.sensitive_inputs(scope)
+        told = (
+            "The age of the newest value is masked."
+            if is_secret
+            else f"The newest value is {shown:,}{self.span.unit} old."
+        )
         return Finding(
             result="met" if is_fresh else "broken",
-            message=f"The newest value is {shown:,}{self.span.unit} old."
-            + ("" if is_fresh else " Is this an old export, or the wrong reference date?"),
-            observed=shown,
+            message=told if is_fresh else f"{told} Is this an old export, or the wrong reference date?",
+            observed=None if is_secret else shown,
             unit=_UNITS[self.span.unit],
             sql=sql,
+            private={"age": f"{shown}{self.span.unit}"} if is_secret else {},
         )

@@ -47,8 +47,8 @@ class ReferenceCheck(RowCheck):
     def expected(self) -> str:
         return "found in " + " + ".join(f"{self.parent}.{column}" for column in self.parent_columns)
 
-    def needs(self) -> dict[str, set[str]]:
-        needs = super().needs()
+    def needs(self, scope: Scope) -> dict[str, set[str]]:
+        needs = super().needs(scope)
         needs.setdefault(self.parent, set()).update(self.parent_columns)
         return needs
 

@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from batchgate.gate.check import Check
+from batchgate.gate.check import Check, named_in
 from batchgate.gate.freshness import FreshnessCheck
 from batchgate.gate.keys import ReferenceCheck, UniqueCheck
+from batchgate.gate.metrics import MetricCheck
+from batchgate.gate.policy_sql import AssertCheck, QueryCheck
+from batchgate.gate.scores import ScoreCheck
 from batchgate.gate.structure import SchemaCheck, TypeCheck
 from batchgate.gate.values import ValueCheck
 from batchgate.gate.volume import MaxRowsCheck, MinRowsCheck, NullRateCheck
 from batchgate.policy import model
+from batchgate.policy.purpose import ROW_RULE, purpose_of
 from batchgate.policy.resolve import parent_of
 
 
@@ -62,15 +66,27 @@ def _column_wide(rules: model.Rules, common: dict[str, Any]) -> Check:
 
 
 def _long_form(name: str, table: model.Table, check: model.Check) -> Check:
+    purpose, sql = purpose_of(check), check.assertion or check.metric
     common: dict[str, Any] = {
         "id": f"{name}.{check.name}",
         "table": name,
-        "columns": check.column or check.unique,
+        "rule": "+".join(check.row_rules) if purpose == ROW_RULE else purpose,
+        "columns": named_in(sql, table) if sql else check.column or check.unique,
+        "where": check.where,
         "on_fail": check.on_fail,
         "tolerate": check.tolerate,
     }
+    if check.assertion:
+        return AssertCheck(**common, condition=check.assertion)
+    if check.sql:
+        return QueryCheck(**common, query=check.sql)
+    if check.metric:
+        return MetricCheck(**common, metric=check.metric, bounds=check.row_rules, max_change=check.max_change)
+    if check.score:
+        common["columns"] = check.column or tuple(table.columns)
+        return ScoreCheck(**common, dimension=check.score, floor=check.row_rules["min"])
+    if check.type:
+        return TypeCheck(**common, type=check.type)
     if check.unique:
-        return UniqueCheck(**common, rule="unique")
-    if check.row_rules:
-        return ValueCheck(**common, rule="+".join(check.row_rules), rules=check.row_rules)
-    return _column_wide(check, common | {"rule": next(key for key in _COLUMN_WIDE if getattr(check, key))})
+        return UniqueCheck(**common)
+    return ValueCheck(**common, rules=check.row_rules) if check.row_rules else _column_wide(check, common)

@@ -32,6 +32,8 @@ class Scope:
     con: Connection
     policy: Policy
     reference: Reference
+    variables: Mapping[str, str]
+    """A literal for each `$name` of policy SQL."""
     readings: Mapping[str, Reading]
     folder: RunFolder
     base: Manifest | None
@@ -72,6 +74,8 @@ def build_relations(
         if any(check.on_fail == "quarantine" for check in table.checks):
             remaining = f"{ROW} NOT IN ({set_aside_rows(name)})"
         con.execute(f"CREATE VIEW {batch} AS FROM {quoting.name('candidate', name)} WHERE {remaining}")
+        # Policy SQL names the table alone, and sees it as consumers would.
+        con.execute(f"CREATE VIEW {quoting.name('main', name)} AS SELECT * EXCLUDE ({ROW}) FROM {batch}")
         if readings[name].unreadable:
             scan = quoting.parquet([folder.unreadable(name)])
             con.execute(f"CREATE TABLE {quoting.name('unreadable', name)} AS FROM {scan}")

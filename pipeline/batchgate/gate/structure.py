@@ -22,7 +22,7 @@ class SchemaCheck(Check):
     def expected(self) -> str:
         return "a readable file with the declared columns"
 
-    def needs(self) -> dict[str, set[str]]:
+    def needs(self, scope: Scope) -> dict[str, set[str]]:
         return {}
 
     def decide(self, scope: Scope, measured: Measured) -> Finding:

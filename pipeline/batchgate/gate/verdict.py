@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from batchgate.gate.check import Check, Finding
+from batchgate.gate.check import Check, Finding, RowCheck
 from batchgate.gate.evaluate import evaluate
 from batchgate.gate.plan import checks_of
+from batchgate.gate.quarantine import set_rows_aside
 from batchgate.gate.scope import Scope
 from batchgate.report import CheckResult, Status
 
@@ -19,18 +20,22 @@ _STATUS: dict[str, Status] = {
 
 @dataclass(frozen=True)
 class Decided:
+    check: Check
     result: CheckResult
     finding: Finding
 
 
 def run_gate(scope: Scope) -> list[Decided]:
     checks = checks_of(scope.policy)
-    findings = evaluate(scope, checks)
-    return [Decided(_result(check, findings[check.id]), findings[check.id]) for check in checks]
+    findings = set_rows_aside(scope, [c for c in checks if isinstance(c, RowCheck) and c.on_fail == "quarantine"])
+    findings |= evaluate(scope, [check for check in checks if check.id not in findings])
+    return [Decided(check, _result(check, findings[check.id]), findings[check.id]) for check in checks]
 
 
 def _result(check: Check, finding: Finding) -> CheckResult:
     only_warns = finding.result == "broken" and check.on_fail == "warn"
+    where = f" where {check.where}" if check.where else ""
+    tolerance = f" (tolerating {check.tolerate})" if check.tolerate else ""
     return CheckResult(
         id=check.id,
         table=check.table,
@@ -39,7 +44,7 @@ def _result(check: Check, finding: Finding) -> CheckResult:
         status="warn" if only_warns else _STATUS[finding.result],
         observed=finding.observed,
         unit=finding.unit,
-        expected=check.expected() + (f" (tolerating {check.tolerate})" if check.tolerate else ""),
+        expected=f"{check.expected()}{where}{tolerance}",
         decided_by=finding.decided_by or check.decider,
         message=finding.message,
         sql=finding.sql,

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 
+from batchgate.policy.types import NUMBER
+
 
 def plain(number: Decimal) -> str:
     """No exponent and no trailing zeros, so that equal numbers have one spelling."""
@@ -12,10 +14,22 @@ def plain(number: Decimal) -> str:
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
+def number(written: str) -> Decimal:
+    if not re.fullmatch(NUMBER, written):
+        raise ValueError(f"'{written}' is not a number.")
+    return Decimal(written)
+
+
 def percentage(written: str) -> Decimal:
     if not re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*%?", written):
         raise ValueError(f"'{written}' is not a percentage. Write it like 2.5%.")
     return Decimal(written.rstrip("% "))
+
+
+def change(written: str) -> Decimal:
+    if not written.endswith("%"):
+        raise ValueError(f"'{written}' could be a fraction or a percentage. Write it with its sign, like 30%.")
+    return percentage(written)
 
 
 def share(written: str) -> Decimal:

@@ -10,6 +10,7 @@ from batchgate.policy.model import Policy
 _NO_EFFECT = {
     "description": True,
     "batch": True,
+    "params": {"__all__": {"description"}},
     "tables": {
         "__all__": {
             "description": True,

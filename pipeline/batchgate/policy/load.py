@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from batchgate import wording
 from batchgate.errors import PolicyError
+from batchgate.policy.binding import sql_problems
 from batchgate.policy.digest import digest_of
 from batchgate.policy.document import Document, Location, Problem
 from batchgate.policy.model import Policy
@@ -56,7 +57,7 @@ def load_policy(path: Path) -> PolicyFile:
         policy, problems = resolve(Policy.model_validate(document.data))
     except ValidationError as error:
         raise document.error(_explain(details) for details in error.errors()) from None
-    if problems:
+    if problems := problems or list(sql_problems(policy)):
         raise document.error(problems)
     return PolicyFile(path.absolute(), text, policy, digest_of(policy))
 

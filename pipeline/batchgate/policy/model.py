@@ -1,5 +1,6 @@
 """The shape of a policy file."""
 
+from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
@@ -17,7 +18,9 @@ from pydantic import (
 
 from batchgate.policy import amounts, names, options
 from batchgate.policy.amounts import Span, Tolerance
+from batchgate.policy.calendar import BusinessDays, public_holidays
 from batchgate.policy.rules import ROW_RULES
+from batchgate.policy.sql import PolicySql
 from batchgate.policy.types import ColumnType
 
 
@@ -34,7 +37,8 @@ _as_text = PlainSerializer(str)
 Type = Annotated[ColumnType, _parsed_by(ColumnType.parse), _as_text]
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 Share = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.share(written)))]
-Percentage = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.percentage(written)))]
+Percentage = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.change(written)))]
+Expression = Annotated[PolicySql, _parsed_by(PolicySql.expression), _as_text]
 OnFail = Literal["reject", "warn", "quarantine"]
 
 
@@ -88,9 +92,53 @@ class Check(Rules):
     name: Annotated[str, AfterValidator(names.check)]
     column: Texts = ()
     unique: Texts = ()
+    type: Type | None = None
+    assertion: Annotated[Expression | None, Field(alias="assert")] = None
+    sql: Annotated[PolicySql, _parsed_by(PolicySql.query), _as_text] | None = None
+    metric: Expression | None = None
+    max_change: Percentage | None = None
+    score: Annotated[str, AfterValidator(options.dimension)] | None = None
+    where: Expression | None = None
     on_fail: OnFail = "reject"
     tolerate: Annotated[Tolerance, _parsed_by(Tolerance.parse), _as_text] | None = None
     description: str = ""
+
+    @property
+    def written_sql(self) -> dict[str, PolicySql]:
+        given = {"assert": self.assertion, "sql": self.sql, "metric": self.metric, "where": self.where}
+        return {key: sql for key, sql in given.items() if sql is not None}
+
+
+class Param(Typed):
+    default: str | None = None
+    description: str = ""
+
+
+class Calendar(Section):
+    country: str | None = None
+    subdivision: str | None = None
+    market: str | None = None
+    weekend: Annotated[Texts, AfterValidator(options.weekdays)] | None = None
+    holidays: Annotated[Texts, AfterValidator(options.dates)] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_a_bare_place(cls, given: object) -> object:
+        if not isinstance(given, str):
+            return given
+        country, _, subdivision = given.partition("-")
+        return {"country": country, "subdivision": subdivision or None}
+
+    @model_validator(mode="after")
+    def _is_a_known_place(self) -> "Calendar":
+        if (self.country and self.market) or (self.subdivision and not (self.country or self.market)):
+            raise ValueError("Give a `country` or a `market`, not both. A `subdivision` needs its country.")
+        self.business_days()
+        return self
+
+    def business_days(self) -> BusinessDays:
+        public = public_holidays(self.country, self.subdivision, self.market)
+        return BusinessDays(public, self.weekend, frozenset(map(date.fromisoformat, self.holidays)))
 
 
 class Source(Section):
@@ -141,4 +189,7 @@ class Policy(Section):
     timezone: Annotated[str, AfterValidator(options.timezone)] = "UTC"
     batch: str | None = None
     tables: Annotated[dict[str, Table], Field(min_length=1)]
+    params: dict[str, Param] = {}
+    calendar: Calendar = Calendar()
+    sql_timeout_seconds: Annotated[int, Field(ge=1, le=86_400)] = 120
     profile: Literal["sample", "full"] = "sample"

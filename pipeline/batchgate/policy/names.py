@@ -48,3 +48,9 @@ def check(name: str) -> str:
 def collision_key(name: str) -> str:
     """SQL, and some file systems, do not tell apart names with the same key."""
     return unicodedata.normalize("NFC", name).lower()
+
+
+def param(name: str) -> str:
+    if not re.fullmatch("[a-z_][a-z0-9_]*", name) or name in ("reference_date", "reference_time"):
+        raise ValueError("A parameter's name is lower-case letters, digits and _, and is not one of the reference's.")
+    return name

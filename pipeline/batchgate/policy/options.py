@@ -6,7 +6,11 @@ import zoneinfo
 from pathlib import PurePosixPath
 
 from batchgate import wording
+from batchgate.policy.calendar import WEEKDAYS
+from batchgate.policy.types import ColumnType
 
+# With timeliness, the same rows would score differently next year (finding: dataprof-clock).
+DIMENSIONS = ("completeness", "consistency", "uniqueness", "accuracy", "validity", "precision")
 SPREADSHEET_FORMATS = ("excel", "excel1904")
 
 DIRECTIVES = {
@@ -79,3 +83,25 @@ def time_format(written: str) -> str:
     if ("%p" in used) != ("%I" in used or "%-I" in used):
         raise ValueError("%I and %p go together. For a 24-hour clock use %H.")
     return written
+
+
+def dimension(name: str) -> str:
+    if name in ("timeliness", "overall", "quality"):
+        raise ValueError(
+            f"dataprof's {name} score reads the clock, so the verdict could not be repeated. "
+            f"Use `fresh_within`, which follows the reference date, or one of {', '.join(DIMENSIONS)}."
+        )
+    if name not in DIMENSIONS:
+        raise ValueError(f"Unknown dimension '{name}'. {wording.suggestion(name, DIMENSIONS)}")
+    return name
+
+
+def weekdays(written: tuple[str, ...]) -> tuple[str, ...]:
+    days = {day.lower()[:3] for day in written}
+    if not days < set(WEEKDAYS):
+        raise ValueError(f"List some, but not all, of {', '.join(WEEKDAYS)}.")
+    return tuple(day for day in WEEKDAYS if day in days)
+
+
+def dates(written: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted({ColumnType("date").canonical(day, "UTC") for day in written}))

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from batchgate import wording
-from batchgate.policy import names, types
+from batchgate.policy import amounts, names, types
 from batchgate.policy.document import Location, Problem
-from batchgate.policy.model import Check, Column, Policy, Rules, Table
+from batchgate.policy.model import Check, Column, Param, Policy, Rules, Table
+from batchgate.policy.purpose import purpose_of
 from batchgate.policy.rules import ROW_RULES
 from batchgate.policy.rules.base import ValueReader
 
@@ -20,7 +21,9 @@ def resolve(policy: Policy) -> tuple[Policy, list[Problem]]:
     tables = {name: resolver.table(table, ("tables", name)) for name, table in policy.tables.items()}
     if not any(table.publish for table in tables.values()):
         resolver.problems.append((("tables",), "Every table has `publish: false`, so there is nothing to publish."))
-    return policy.model_copy(update={"tables": tables}), resolver.problems
+    resolver.names(policy.params, names.param, ("params",))
+    params = {name: resolver.param(param, ("params", name)) for name, param in policy.params.items()}
+    return policy.model_copy(update={"tables": tables, "params": params}), resolver.problems
 
 
 def parent_of(reference: str) -> tuple[str, str]:
@@ -48,6 +51,12 @@ class _Resolver:
                 if (twin := seen.setdefault(names.collision_key(validate(name)), name)) != name:
                     raise ValueError(f"SQL cannot tell '{name}' from '{twin}'. Rename one of them.")
 
+    def param(self, param: Param, where: Location) -> Param:
+        with self.at(*where, "default"):
+            if param.default is not None:
+                return param.model_copy(update={"default": param.type.canonical(param.default, self.policy.timezone)})
+        return param
+
     def table(self, table: Table, where: Location) -> Table:
         self.names(table.columns, names.column, (*where, "columns"))
         with self.at(*where, "key"):
@@ -74,10 +83,15 @@ class _Resolver:
     def check(self, table: Table, check: Check, where: Location) -> Check:
         if check.column and [word.lower() for word in check.unique] == ["true"]:
             check = check.model_copy(update={"unique": check.column, "column": ()})
-        _require_one_purpose(check)
+        purpose = purpose_of(check)
         with self.at(*where, "unique"):
             _require_columns(table, check.unique)
         _require_columns(table, check.column)
+        if purpose in ("metric", "score"):
+            number = amounts.share if purpose == "score" else amounts.number
+            return check.model_copy(update={key: amounts.plain(number(n)) for key, n in check.row_rules.items()})
+        if purpose == "type" and check.type != (declared := table.columns[check.column[0]].type):
+            raise ValueError(f"The column is declared as {declared}, and a check cannot give it another type.")
         return self.rules(table, check.column, check, where) if check.column else check
 
     def rules(self, table: Table, columns: tuple[str, ...], rules: AnyRules, where: Location) -> AnyRules:
@@ -139,25 +153,3 @@ def _require_whole_format(written: str, column: Column) -> None:
         raise ValueError("A time column has no date. Use the type timestamp.")
     if "%z" in written and column.type.kind != "timestamptz":
         raise ValueError("A value with an offset (%z) needs the type timestamptz.")
-
-
-def _require_one_purpose(check: Check) -> None:
-    on_a_column = {
-        "a row rule": bool(check.row_rules),
-        "max_null_percent": check.max_null_percent is not None,
-        "fresh_within": check.fresh_within is not None,
-        "references": bool(check.references),
-    }
-    on_the_table = {"unique": bool(check.unique)}
-    purposes = [purpose for purpose, given in (on_a_column | on_the_table).items() if given]
-    if not purposes:
-        raise ValueError("This check has no rule. Give it `column` with a rule such as `max`, or `unique`.")
-    if len(purposes) > 1:
-        raise ValueError(f"One check cannot mix {' and '.join(purposes)}. Give each its own check.")
-    [purpose] = purposes
-    if (purpose in on_a_column) != bool(check.column):
-        raise ValueError(f"A check with {purpose} {'takes no' if check.column else 'needs a'} `column`.")
-    if len(check.column) > 1 and purpose != "references":
-        raise ValueError("Only `references` takes several columns.")
-    if purpose in ("max_null_percent", "fresh_within") and (check.tolerate or check.on_fail == "quarantine"):
-        raise ValueError(f"{purpose} judges the table as a whole, so it has no rows to tolerate or quarantine.")

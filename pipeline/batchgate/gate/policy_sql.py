@@ -1,0 +1,72 @@
+"""The checks that a policy writes in SQL: `assert` and `sql`."""
+
+import secrets
+from dataclasses import dataclass
+
+from batchgate import engine, quoting, wording
+from batchgate.gate.check import Check, Finding, Measured, Returned, RowCheck
+from batchgate.gate.scope import Scope
+from batchgate.policy.sql import PolicySql
+
+
+@dataclass(frozen=True, kw_only=True)
+class AssertCheck(RowCheck):
+    condition: PolicySql
+
+    def expected(self) -> str:
+        return self.condition.text
+
+    def written_sql(self) -> list[PolicySql]:
+        return [*super().written_sql(), self.condition]
+
+    def offends(self, scope: Scope) -> str:
+        return quoting.all_of(
+            [f"NOT {self.condition.bound(scope.variables)}", *scope.readable(self.table, self.columns)]
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueryCheck(Check):
+    query: PolicySql
+
+    def expected(self) -> str:
+        return "no rows from its query"
+
+    def written_sql(self) -> list[PolicySql]:
+        return [self.query]
+
+    def depends_on_order(self) -> bool:
+        return True
+
+    def measures(self, scope: Scope) -> dict[str, str]:
+        return {"judged": "count(*)"}
+
+    def decide(self, scope: Scope, measured: Measured) -> Finding:
+        query, path = f"SELECT * FROM {self.query.bound(scope.variables)}", scope.folder.scratch / secrets.token_hex(8)
+        rows = engine.write_parquet(scope.con, f"SELECT COLUMNS(*)::VARCHAR FROM ({query})", path)
+        is_tolerated = rows > 0 and self.tolerate is not None and self.tolerate.allows(rows, measured["judged"])
+        columns = [column[0] for column in scope.con.execute(f"DESCRIBE {query}").fetchall()]
+        return Finding(
+            result="broken" if rows and not is_tolerated else "met",
+            message=f"The query returned {wording.count(rows, 'row')}{', which is tolerated' if is_tolerated else ''}.",
+            observed=rows,
+            unit="rows",
+            sql=query,
+            failing_rows=rows,
+            returned=Returned(path, tuple(columns), self._masked(scope, columns)) if rows else None,
+        )
+
+    def _masked(self, scope: Scope, columns: list[str]) -> tuple[str, ...]:
+        """Whatever cannot be shown to be free of a sensitive value."""
+        if not (sensitive := self.sensitive_inputs(scope)):
+            return ()
+        tables = [scope.policy.tables[name] for name in self.needs(scope)]
+        harmless = {name.lower() for table in tables for name in table.columns} - {name.lower() for name in sensitive}
+        if self.query.plain_outputs is not None:
+            harmless &= self.query.plain_outputs
+        # A repeated name comes back with a suffix, and could then pass for another column.
+        return tuple(
+            name
+            for name in columns
+            if name.lower() not in harmless or any(name.lower().startswith(f"{s.lower()}_") for s in sensitive)
+        )

@@ -1,0 +1,40 @@
+"""A verdict that is not a run: nothing is recorded, published or left behind."""
+
+import tempfile
+from pathlib import Path
+
+from pydantic import Field
+
+from batchgate import clock
+from batchgate.evidence.rows import FailingRow, sample_rows
+from batchgate.judge import judge
+from batchgate.layout import Layout, RunFolder
+from batchgate.progress import Progress
+from batchgate.report import RunReport
+from batchgate.request import Request
+from batchgate.store import Store, has_ledger
+
+
+class TrialReport(RunReport):
+    sample: tuple[FailingRow, ...] = Field(default=(), exclude=True)
+    """A few failing rows of each check, masked. They are not part of the report's JSON."""
+
+
+def try_batch(layout: Layout, request: Request, progress: Progress) -> TrialReport:
+    base = None
+    if has_ledger(layout):
+        with Store.open(layout).ledger.reading() as ledger:
+            base = ledger.live(request.dataset)
+    case, report = request.begin(base, layout.root)
+    with tempfile.TemporaryDirectory(prefix="batchgate-") as temporary:
+        folder = RunFolder(Path(temporary))
+        with judge(case, report, folder, progress) as (_, report):
+            sample = sample_rows(folder, report)
+    ending = {
+        "outcome": report.verdict,
+        "disposition": None if report.verdict == "accepted" else "blocked",
+        "finished_at": clock.now(),
+        "timings": progress.seconds,
+        "evidence": {},
+    }
+    return TrialReport(**dict(report) | ending, sample=sample)

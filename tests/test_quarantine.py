@@ -1,0 +1,62 @@
+import shutil
+
+from harness import check, column, observed
+
+
+def test_rows_are_set_aside_up_to_the_tolerance_and_kept(p):
+    p.declare(
+        "t: {columns: {id: integer, v: integer}, "
+        "checks: [{name: c, column: v, min: 0, on_fail: quarantine, tolerate: 1}]}"
+    )
+    batch = p.batch(column(5, "-01", 3))
+    report = p.run(batch)
+    shutil.rmtree(batch)
+    assert (report.tables["t"].rows, report.tables["t"].quarantined, observed(report, "warn")) == (2, 1, {"t.c": 1})
+    assert p.rows() == [("1", "5"), ("3", "3")]
+    assert [(row.line, row.row["v"]) for row in p.workspace.rows("last")] == [(3, "-01")]
+    assert observed(p.run(column(5, -1, -2))) == {"t.c": 2}
+
+
+def test_the_other_checks_judge_what_remains(p):
+    p.declare(
+        "t: {min_rows: 2, columns: {id: integer, v: {type: integer, unique: true, max_null_percent: 0}}, checks: ["
+        "{name: a, assert: id < 2, on_fail: quarantine}, {name: b, assert: id <> 3, on_fail: quarantine},"
+        "{name: sum, metric: sum(v), max: 7}, {name: q, sql: FROM t WHERE id > 1}]}"
+    )
+    report = p.run(column(7, 7, None, "oops"))
+    assert (observed(report), observed(report, "warn")) == ({"t.min_rows": 1}, {"t.a": 3, "t.b": 1})
+    assert report.tables["t"].quarantined == 3
+
+
+def test_setting_a_parent_aside_orphans_its_children(p):
+    parents = "u: {columns: {id: integer}, checks: [{name: c, assert: id > 0, on_fail: quarantine}]}, "
+    files = {"u.csv": "id\n1\n-1\n"} | column(1, -1)
+    p.declare(parents + "t: {columns: {id: integer, v: {type: integer, references: u.id}}}")
+    assert observed(p.run(files)) == {"t.v.references": 1}
+    p.declare(
+        parents + "t: {columns: {id: integer, v: integer}, "
+        "checks: [{name: c, column: v, references: u.id, on_fail: quarantine}]}"
+    )
+    assert p.run(files).published and p.rows() == [("1", "1")]
+
+
+def test_orphans_are_followed_down_the_generations(p):
+    p.declare(
+        "t: {columns: {id: integer, v: integer}, checks: [{name: c, column: v, references: t.id, on_fail: quarantine}]}"
+    )
+    report = p.run(column(None, 99, 2, 3, 1))
+    assert (check(report, "t.c").observed, p.lines(report), p.rows()) == (3, [3, 4, 5], [("1", None), ("5", "1")])
+
+
+def test_unique_sets_aside_every_row_of_a_repeat_that_is_left(p):
+    p.declare(
+        "t: {columns: {id: integer, v: text}, checks: ["
+        "{name: u, unique: [v], on_fail: quarantine}, {name: a, assert: id <> 1, on_fail: quarantine}]}"
+    )
+    p.run(column("a", "a", "b", "b"))
+    assert p.rows() == [("2", "a")]
+
+
+def test_unreadable_cells_can_be_quarantined(p):
+    p.declare("t: {columns: {id: integer, v: json}, checks: [{name: c, column: v, type: json, on_fail: quarantine}]}")
+    assert p.run(column("{", "[1]")).published and p.rows() == [("2", "[1]")]
