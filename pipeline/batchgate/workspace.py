@@ -23,6 +23,7 @@ from batchgate.status import DatasetStatus, status_of
 from batchgate.store import Store
 
 if TYPE_CHECKING:
+    from batchgate.learn.result import LearnedPolicy
     from batchgate.trial import TrialReport
 
 StrPath = str | os.PathLike[str]
@@ -40,6 +41,15 @@ class Workspace:
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.path)!r})"
+
+    def init(
+        self, path: StrPath, *, out: StrPath | None = None, force: bool = False, on_progress: Listener | None = None
+    ) -> "LearnedPolicy":
+        """Learn a policy from a good batch, a folder or one file, and write it to `out`. It needs no workspace."""
+        from batchgate.learn.init import init
+
+        with failures.explained():
+            return init(Path(path), _path(out), force, Progress(on_progress))
 
     def run(
         self,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from batchgate.cli import datasets, demo, gating, runs
+from batchgate.cli import datasets, demo, gating, learning, runs
 from batchgate.cli.options import WorkspaceDir
 from batchgate.version import __version__
 
@@ -38,6 +38,7 @@ def _root(
 
 
 app.command("demo")(demo.demo)
+app.command("init")(learning.init)
 app.command("run")(gating.run)
 app.command("check")(gating.check)
 app.command("status")(datasets.status)

@@ -1,0 +1,60 @@
+"""A policy while it is being learned. Each stage adds what it finds."""
+
+from dataclasses import dataclass, field
+
+from batchgate.policy.model import Column, ReadOptions, Table
+from batchgate.policy.types import ColumnType
+
+TEXT = ColumnType("text")
+
+Setting = str | int | bool | list[str]
+
+
+@dataclass
+class DraftColumn:
+    name: str
+    type: ColumnType = TEXT
+    format: str | None = None
+    null_values: list[str] = field(default_factory=list)
+    sensitive: bool = False
+    rules: dict[str, Setting] = field(default_factory=dict)
+    remark: str = ""
+    doubt: str = ""
+    """A choice that the batch could not settle, and the option that does. Such a column stays text."""
+    is_digit_code: bool = False
+    is_blank: bool = False
+    """Every cell is empty or a word for null."""
+
+    @property
+    def as_read(self) -> Column:
+        return Column.model_validate({"type": str(self.type), "format": self.format, "null_values": self.null_values})
+
+
+@dataclass
+class DraftTable:
+    name: str
+    columns: list[DraftColumn]
+    files: list[str]
+    pattern: str | None
+    """None when the table's name finds its file."""
+    read: dict[str, Setting]
+    stored_types: dict[str, ColumnType] = field(default_factory=dict)
+    """What a Parquet file says of its columns."""
+    ignores_extra_columns: bool = False
+    has_a_file_per_day: bool = False
+    rows: int = 0
+    relation: str = ""
+    """SQL for the typed rows."""
+    key: list[str] = field(default_factory=list)
+    min_rows: int = 1
+    doubts: list[str] = field(default_factory=list)
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions.model_validate({option: str(setting) for option, setting in self.read.items()})
+
+    @property
+    def as_read(self) -> Table:
+        """As much of the table as the reader needs."""
+        columns = {column.name: column.as_read for column in self.columns}
+        return Table(columns=columns, read=self.read_options, extra_columns="ignore")

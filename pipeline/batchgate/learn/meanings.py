@@ -1,0 +1,80 @@
+"""What a column's name suggests. Values alone cannot tell an id from a count, or a key from luck."""
+
+import re
+
+
+def _set(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
+
+_ID = _set("id uuid guid key pk code sku ref no nr number")
+_CODE = _set("zip zipcode postcode postal postalcode plz sku ean gtin upc isbn barcode")
+_MONEY = _set("amount price cost fee revenue salary balance tax subtotal discount betrag preis prix importo precio")
+_WHOLE = _set("count cents num qty quantity year")
+_SIGNED = _set(
+    "temp temperature dewp dewpoint lat latitude lon lng longitude alt altitude elevation x y z tz offset "
+    "balance profit margin net change delta diff difference delay growth adjustment return score"
+)
+_CALENDAR = _set("year quarter month week day weekday hour minute second period")
+_DATE = _set("date day dt on datum")
+_OPEN_ENDED = _set("name user author owner comment note notes description title version batch file")
+_PERSONAL = re.compile(
+    r"(^|_)(e_?mail|(tele)?phone|mobile|ssn|iban|passport|password|dob|birth_?(date|day)|date_of_birth|surname"
+    r"|(first|last|full)_?name|(tax|national)_id|card_(number|no))(_(address|number|no))?$"
+)
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower())
+
+
+def is_id(name: str) -> bool:
+    return bool(_ID.intersection(words(name)[-1:]))
+
+
+def is_bare_id(name: str) -> bool:
+    """Such as `id`, which does not say what it identifies."""
+    return is_id(name) and len(words(name)) == 1 and words(name) != ["sku"]
+
+
+def identifies(column: str, table: str) -> bool:
+    """Such as `customer_id` or `billing_customer_id` for the table `customers`."""
+    return is_id(column) and _singular(words(column)[-2:-1]) == _singular(words(table)[-1:]) != ""
+
+
+def is_own_id(column: str, table: str) -> bool:
+    is_whole_name = _singular(words(column)[:-1]) in (_singular(words(table)), _singular(words(table)[-1:]))
+    return words(column) in (["id"], ["uuid"], ["guid"], ["pk"]) or (identifies(column, table) and is_whole_name)
+
+
+def is_code(name: str) -> bool:
+    return bool(_CODE.intersection(words(name)))
+
+
+def is_money(name: str) -> bool:
+    return bool(_MONEY.intersection(words(name))) and not is_id(name) and _WHOLE.isdisjoint(words(name))
+
+
+def may_be_negative(name: str) -> bool:
+    return bool(_SIGNED.intersection(words(name)))
+
+
+def is_calendar_part(name: str) -> bool:
+    return bool(_CALENDAR.intersection(words(name)[-1:]))
+
+
+def is_date(name: str) -> bool:
+    return bool(_DATE.intersection(words(name)))
+
+
+def is_open_ended(name: str) -> bool:
+    """Tomorrow may bring values that today lacks, however few there are."""
+    return bool((_OPEN_ENDED | _CALENDAR | {"id"}).intersection(words(name)[-1:]))
+
+
+def is_personal(name: str) -> bool:
+    return _PERSONAL.search("_".join(words(name))) is not None
+
+
+def _singular(parts: list[str]) -> str:
+    return re.sub("(ies|y|es|e|s)$", "", re.sub("ses$", "s", "".join(parts)))

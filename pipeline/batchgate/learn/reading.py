@@ -1,0 +1,47 @@
+"""Put a table through the reader twice: as text to learn its types, then typed to learn its rules."""
+
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+from batchgate import engine, quoting
+from batchgate.engine import Connection
+from batchgate.learn.draft import DraftTable
+from batchgate.learn.values import Values
+from batchgate.sources.careful import CarefulTyping
+from batchgate.sources.cells import Cells
+from batchgate.sources.cleaning import Cleaning
+from batchgate.sources.context import ReadContext
+from batchgate.sources.formats import open_file
+from batchgate.sources.unpack import unpack
+
+
+class TableReader:
+    def __init__(self, con: Connection, scratch: Path, table: DraftTable, copies: Mapping[str, Path]) -> None:
+        self.table = table
+        self._context = context = ReadContext(con, table.name, table.as_read, scratch)
+        files = [open_file(context, file) for name in table.files for file in unpack(context, name, copies[name])]
+        self._cells = Cells(context, files)
+        table.rows = engine.value(con, f"SELECT count(*) FROM {self._cells.relation}")
+
+    def distinct_cells(self) -> dict[str, Values]:
+        con, declared, found = self._context.con, self._context.table, {}
+        for index, (name, column) in enumerate(declared.columns.items()):
+            stored = quoting.name("work", f"values_{secrets.token_hex(8)}")
+            is_typed = f"n{index}" if self._cells.is_typed else "FALSE"
+            written = f"SELECT DISTINCT c{index} AS cell, {is_typed} AS is_typed FROM {self._cells.relation}"
+            con.execute(
+                f"""CREATE TABLE {stored} AS
+                    SELECT {Cleaning(column, declared.read).tidied("cell")} AS t, is_typed,
+                           {self._cells.is_typed} AS has_types
+                    FROM ({written}) WHERE t <> ''"""
+            )
+            found[name] = Values(con, stored)
+        return found
+
+    def type_rows(self) -> None:
+        text = self._context
+        context = ReadContext(text.con, text.name, self.table.as_read, text.scratch)
+        typed = context.new_file()
+        CarefulTyping(context, self._cells, "UTC", {}).write(typed, context.new_file())
+        self.table.relation = quoting.parquet([typed])
