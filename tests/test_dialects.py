@@ -94,3 +94,10 @@ def test_every_ragged_row_is_listed(p):
     p.declare("t: {columns: {a: text, b: text}}")
     p.run({"t.csv": 'a,b\n"x\ny",1\n2\n3,4\n5,6,7\n'})
     assert [(row.line, row.row["record"]) for row in p.workspace.rows("last")] == [(4, "2"), (6, "5,6,7")]
+
+
+def test_a_total_row_is_kept_but_warned_of(p):
+    p.declare("t: {columns: {a: text, b: text, n: integer}}")
+    [warning] = p.run({"t.csv": "a,b,n\nx,y,1\nTotal,,1\n"}).warnings
+    assert "looks like a total" in warning and len(p.rows()) == 2
+    assert p.run({"t.csv": "a,b,n\nx,y,1\nTotal,Paris,1\n"}).warnings == ()

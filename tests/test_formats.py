@@ -29,6 +29,7 @@ SAME = {
     "t.json": f"[{RECORDS}]".encode("utf-16"),
     "T.json": f'{{"count": 2, "errors": [],\n "data": [{RECORDS}]}}',
     "t.JSON": JSONL,
+    "t.JSONL": f"[{RECORDS}]",
     "t.csv": CSV,
     "T.CSV.GZ": gzip.compress(CSV.encode()),
     "t.csv.zip": zipped({"export/data.csv": CSV, "__MACOSX/._data.csv": "junk"}),

@@ -28,7 +28,7 @@ def open_file(context: ReadContext, file: DataFile) -> OpenFile:
         return open_parquet(context, file)
     if file.extension == "xlsx" or start.startswith(b"PK\x03\x04"):
         return open_workbook(context, file)
-    if file.extension == "json":
+    if file.extension == "json" or (file.extension in ("jsonl", "ndjson") and start.startswith(b"[")):
         return open_json_document(context, file)
     if file.extension in ("jsonl", "ndjson"):
         return open_json_lines(context, file)
