@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 import batchgate
+from batchgate.cli import terminal
 from batchgate.demo import SCENES
 from batchgate.demo.batches import write_batch
 from harness import DAY, FIXTURES, ROOT, SHOP, column
@@ -118,3 +119,11 @@ print(json.dumps(sorted({"dlt", "dataprof", "pyarrow", "alembic"} & set(sys.modu
 """
     lines = p.start(python=("-c", script)).communicate()[0].splitlines()
     assert (lines[0], json.loads(lines[-1])) == (f"batchgate {batchgate.__version__}", [])
+
+
+def test_a_narrow_terminal_breaks_no_value_and_no_id(p, monkeypatch):
+    report = p.shop("bad")
+    monkeypatch.setattr(terminal, "_PIPED_WIDTH", 80)
+    page = p.cli("runs", "rows", "last").stdout
+    assert "orders.csv:207" in page and "cancelled" in page and max(map(len, page.splitlines())) <= 80
+    assert {check.id for check in report.checks} <= set(p.cli("runs", "show", "last").stdout.split())

@@ -101,3 +101,9 @@ def test_a_total_row_is_kept_but_warned_of(p):
     [warning] = p.run({"t.csv": "a,b,n\nx,y,1\nTotal,,1\n"}).warnings
     assert "looks like a total" in warning and len(p.rows()) == 2
     assert p.run({"t.csv": "a,b,n\nx,y,1\nTotal,Paris,1\n"}).warnings == ()
+
+
+def test_a_repeated_header_is_not_published_as_text(p):
+    p.declare("t: {columns: {a: text, b: text}}")
+    report = p.run({"t.csv": "a,b\n1,x\n\ufeffA,b\n2,y\n"})
+    assert "t.csv:3: the header is repeated" in check(report, "t.schema").message and not report.published

@@ -42,6 +42,8 @@ def test_the_ledger_holds_no_cell_values(p):
     p.run({"t.csv": "id,v\nzebra,zebra\n7,zebra\n"})
     p.run({"t.csv": "id,v\n1,zebra,zebra\n"})
     p.run({"t.csv": "zebra,zebra\n"})
+    p.run({"t.csv": "id,zebra\nv,zebra\n"})
+    p.run({"t.json": '{"zebra1": [{"id": 1}], "zebra2": [{"id": 2}]}'})
     assert all(b"zebra" not in path.read_bytes() for path in p.workspace.path.glob("ledger.sqlite*"))
 
 
@@ -85,7 +87,7 @@ def test_the_reference_date_and_its_source_are_recorded(p, monkeypatch, given, d
     assert report.reference_source == ("clock" if given is None else "argument")
 
 
-@pytest.mark.parametrize("given", ["01/10/2026", "2026-02-30", "20261001", "2026-10-25T02:30", "9999-12-31"])
+@pytest.mark.parametrize("given", ["01/10/2026", "2026-02-30", "20261001", "2026-10-25T02:30", "9999-12-31T10:00"])
 def test_a_doubtful_reference_date_is_refused_before_anything_is_written(p, given):
     p.declare("t: {columns: {id: integer, v: text}}", "timezone: Europe/Rome")
     with pytest.raises(RequestError, match="reference date"):

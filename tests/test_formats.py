@@ -59,7 +59,7 @@ BROKEN = [
     ("t.parquet", PARQUET[:4] + bytes(60) + PARQUET[64:], "damaged"),
     ("t.json", f"[{RECORDS},\n", "t.json:3: this is not valid JSON"),
     ("t.json", "[" * 100_000, "nested over 100 deep"),
-    ("t.json", f'{{"a": [{RECORDS}], "b": [{RECORDS}]}}', "several lists of records: a, b"),
+    ("t.json", f'{{"a": [{RECORDS}], "b": [{RECORDS}]}}', "at several places in the document"),
     ("t.xlsx", xlsx(SHEET)[:-100], "cut short or damaged"),
     ("t.xlsx", CSV, "not a complete xlsx workbook"),
     ("t.xlsx", xlsx(SHEET, {"Last year": SHEET}), "any of the sheets Last year, Data"),
@@ -73,6 +73,9 @@ BROKEN = [
     ("t.csv", CSV + "x" * 9 * 2**20, "t.csv:4: the record is over 8 MiB"),
     ("t.jsonl", JSONL + "x" * 9 * 2**20, "t.jsonl:3: the record is over 8 MiB"),
     ("t.csv", "id,city,amount,day" + "".join(f",c{n}" for n in range(4_000)), "over 4,000 columns"),
+    ("t.csv", "id,city\n1,x\n" + CSV, "t.csv:1: this line and line 3 both look like the header"),
+    ("t.zip", zipped({"t.csv": CSV, "old/t.csv": CSV}), "more than once: t.csv, old/t.csv"),
+    ("t.zip", zipped({"x.csv": CSV, "x.jsonl": JSONL}), "more than once: x.csv, x.jsonl"),
     ("other.csv", CSV, "no file named t."),
 ]
 
@@ -183,3 +186,23 @@ def test_a_file_that_changes_while_it_is_read_is_rejected(p, monkeypatch):
     monkeypatch.setattr(batch.shutil, "copyfile", copy_while_the_sender_writes)
     p.declare(TABLE)
     assert "t.csv: the file changed while it was being read" in check(p.run({"t.csv": CSV}), "t.schema").message
+
+
+def test_a_large_float_keeps_its_own_digits(p):
+    p.declare("t: {columns: {a: integer, b: integer, c: float}}")
+    single = pa.array([123456792.0], pa.float32())
+    p.run({"t.parquet": parquet({"a": [2.0**60], "b": single, "c": single})})
+    assert p.read("FROM published.t") == [(2**60, 123456792, 123456792.0)]
+
+
+def test_the_list_named_for_the_table_beats_its_envelope_and_a_tie_is_refused(p):
+    p.declare("t: {columns: {id: text}}")
+    p.run({"t.json": '{"id": "request", "t": [{"id": "row"}]}'})
+    assert p.rows() == [("row",)]
+    assert "several places" in check(p.run({"t.json": '{"id": "a", "items": [{"id": "b"}]}'}), "t.schema").message
+
+
+def test_a_pattern_matches_in_any_case(p):
+    p.declare("t: {from: {file: 't_[0-9].csv'}, columns: {id: integer}}")
+    p.run({"t_1.csv": "id\n1\n", "T_2.CSV": "id\n2\n"})
+    assert sorted(p.rows()) == [("1",), ("2",)]

@@ -75,7 +75,7 @@ def test_a_query_fails_with_the_rows_it_returns_placed_by_their_key(p):
         "sql: 'SELECT * REPLACE (email AS status) FROM t'",
         "sql: 'FROM t AS a JOIN t AS b USING (id)'",
         "assert: email::INT > 0",
-        "assert: t::VARCHAR::INT > 0",
+        "metric: max(t::VARCHAR::INT), max: 0",
         "metric: max(ascii(email)) * 1000 + 321, max: 0",
     ],
 )
@@ -107,6 +107,8 @@ def test_what_derives_from_a_sensitive_column_is_masked(p, body):
         ("assert: 'TRUE) OR (TRUE'", "Not valid SQL"),
         ("assert: id > 0 FROM t", "one SQL expression"),
         ("assert: amuont > 0", '"amount"'),
+        ("assert: t::VARCHAR <> ''", "Name the columns"),
+        ("assert: hash(*COLUMNS(*)) > 0", "Name the columns"),
         ("assert: amount", "gives BIGINT"),
         ("assert: id < $limit", "not declared in `params`"),
         ("metric: max(status), min: 1", "one number"),
@@ -213,3 +215,47 @@ def test_business_days(p, calendar, age):
     p.declare("t: {columns: {id: integer, v: {type: date, fresh_within: 2bd}}}", calendar)
     result = check(p.run(column("2026-12-23"), "2026-12-28"), "t.v.fresh_within")
     assert (result.observed, result.status) == (age, "pass" if age <= 2 else "fail")
+
+
+def test_a_metric_over_whole_rows_sees_no_hidden_column(p):
+    p.declare("t: {columns: {a: integer}, checks: [{name: c, metric: count(*) - count(DISTINCT t), max: 0}]}")
+    assert observed(p.run({"t.csv": "a\n1\n1\n"})) == {"t.c": 1}
+
+
+def test_where_shields_an_assert_from_rows_that_would_crash_it(p):
+    p.declare(
+        "t: {columns: {id: integer, v: text}, checks: [{name: c, assert: v::INT > 0, where: ascii(md5(v)) <> ascii(md5('x'))}]}"
+    )
+    assert p.lines(p.run(column(1, "x", 0))) == [4]
+
+
+def test_a_baseline_is_measured_with_its_own_parameters(p):
+    p.declare(
+        "t: {columns: {id: integer, v: integer}, checks: [{name: c, metric: sum(v), where: id = $n, max_change: 10%}]}",
+        "params: {n: integer}",
+    )
+    p.run(column(100), params={"n": 1})
+    assert observed(p.run(column(100, 1), params={"n": 2})) == {"t.c": 1}
+
+
+def test_a_lost_baseline_is_named_and_never_passes(p):
+    p.declare("t: {columns: {id: integer, v: integer}, checks: [{name: c, metric: sum(v), max_change: 10%}]}")
+    p.run(column(1))
+    next((p.workspace.path / "data" / "d").iterdir()).unlink()
+    result = check(p.run(column(1)), "t.c")
+    assert result.status == "inconclusive" and "publication 1 is damaged or gone" in result.message
+
+
+def test_a_query_on_another_tables_key_blames_no_line_of_this_one(p):
+    p.declare(
+        "u: {columns: {id: integer}}, t: {key: id, columns: {id: integer, v: text}, checks: [{name: c, sql: FROM u}]}"
+    )
+    assert p.lines(p.run({"u.csv": "id\n1\n"} | column("a"))) == [None]
+
+
+def test_a_field_of_a_sensitive_json_value_is_masked(p):
+    p.declare(
+        "t: {columns: {id: integer, v: {type: json, sensitive: true}}, checks: [{name: c, sql: SELECT v.id FROM t}]}"
+    )
+    p.run(column('{"id": "secret"}'))
+    assert [row.row for row in p.workspace.rows("last")] == [{"id": "***"}]

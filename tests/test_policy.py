@@ -89,6 +89,7 @@ def test_anchors_and_merges_are_followed(load):
         ("values: [a, b]", "max_null_percent: 101", 8, "more than 100%"),
         ("id: integer", "id: {type: date, fresh_within: 6h}", 6, "in days"),
         ("id: integer", "id: {type: date, format: '%d/%m'}", 6, "needs a year"),
+        ("id: integer", "id: {type: timestamp, format: '%d/%M/%Y'}", 6, "The month is %m"),
         ("id: integer", "id: integer\n      id: text", 7, "already given on line 6"),
         ("id: integer", "id: integer\n      ID: text", 7, "cannot tell 'ID' from 'id'"),
         ("dataset: d", "dataset: Published", 1, "collide"),

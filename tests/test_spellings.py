@@ -12,7 +12,7 @@ INFERRED = [
     ("decimal(9,3)", {"0,125": "0.125", "1,234": "1.234"}),
     ("integer", {"1.005": "1005", "1.234.567": "1234567"}),
     ("integer", {"1\u202f234": "1234", "5’000": "5000"}),
-    ("float", {"1,5E-3": "0.0015", "−2,5": "-2.5"}),
+    ("float", {"1,5E-3": "0.0015", "−2,5": "-2.5", "NaN": "nan"}),
     ("date", {"31/01/2026": "2026-01-31", "1/2/2026": "2026-02-01"}),
     ("date", {"01/31/2026": "2026-01-31", "1/2/2026": "2026-01-02"}),
     ("date", {"31.01.2026": "2026-01-31"}),
@@ -96,3 +96,9 @@ def test_dots_beside_decimal_commas_stand_but_are_warned_of(p):
     p.declare("t: {columns: {a: float, b: float}}")
     assert "t.b was read with decimal dots" in p.run({"t.csv": "a;b\n1,5;1.000\n"}).warnings[1]
     assert p.rows() == [("1.5", "1.0")]
+
+
+def test_one_files_spelling_is_not_imposed_on_another(p):
+    p.declare("t: {from: {file: '*.csv'}, columns: {id: integer, v: float}}")
+    report = p.run({"de.csv": "id;v\n1;2,5\n", "us.csv": "id,v\n2,1.250\n"})
+    assert "on its own" in check(report, "t.v.type").message and not report.published

@@ -16,5 +16,9 @@ def of_file(path: Path) -> str:
         return PREFIX + hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def is_intact(path: Path, digest: str) -> bool:
+    return path.is_file() and of_file(path) == digest
+
+
 def canonical_json(value: object) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)

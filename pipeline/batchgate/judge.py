@@ -54,13 +54,19 @@ def judge(case: Case, report: RunReport, folder: RunFolder, progress: Progress) 
             load_candidate(con, case.policy, readings, folder)
         with progress.stage("gate", "Running the checks"):
             relations = build_relations(con, case.policy, readings, folder, case.base, case.root)
-            scope = Scope(con, case.policy, case.reference, case.variables, readings, folder, case.base, relations)
+            scope = Scope(
+                con, case.policy, case.reference, case.variables, readings, folder, case.base, case.root, relations
+            )
             decided = run_gate(scope)
         with progress.stage("failing_rows", "Finding the lines of failing rows"):
             keep_failing_rows(scope, tables, decided)
         checks = tuple(each.result for each in decided)
         warnings = [warning for reading in readings.values() for warning in reading.warnings]
-        warnings += [f"{check.id}: {check.message}" for check in checks if check.status == "warn"]
+        warnings += [
+            f"{check.id}: {check.message}"
+            for check, each in zip(checks, decided, strict=True)
+            if check.status == "warn" or each.finding.deserves_a_look
+        ]
         judged = {"tables": {name: _table_report(scope, name) for name in tables}, "checks": checks}
         yield scope, report.model_copy(update=judged | {"warnings": tuple(warnings)})
 

@@ -72,6 +72,7 @@ class Manifest(Record):
     reference_date: date
     reference_time: datetime
     timezone: str
+    params: dict[str, str] = {}
     tables: dict[str, PublishedTable]
     private_tables: dict[str, PublishedTable] = {}
     """Tables with `publish: false`. Their files stay in the run's folder."""

@@ -41,6 +41,8 @@ def resolve(given: date | str | None, timezone: str) -> Reference:
         return Reference(clock.now().astimezone(zone), "clock")
     try:
         value = _parse(given) if isinstance(given, str) else given
+        if not 1 < value.year < 9999:
+            raise ValueError("the year is out of range")
         if not isinstance(value, datetime):
             return Reference(_end_of(value, datetime.combine(value, time(), zone)), "argument")
         return Reference(in_zone(value, zone), "argument")

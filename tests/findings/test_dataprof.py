@@ -82,3 +82,12 @@ def test_dataprof_value_sets():
 def test_dataprof_rounding__score():
     report = dataprof.profile({"a": [None, *range(99_999)]}, quality_dimensions=["completeness"])
     still(report.check(min_dimension_scores={"completeness": 100}).verdict, "pass")
+
+
+def test_dataprof_personal_data():
+    def flagged(cells):
+        findings = dataprof.profile({"a": cells}).findings()
+        return [finding.evidence["pattern"] for finding in findings if finding.code == "sensitive_pattern"]
+
+    still(flagged(["APPROVED", "DECLINED"] * 100), ["SWIFT/BIC"])
+    still(flagged([f"user{n}@example.com" if n % 10 == 0 else f"call me {n}" for n in range(200)]), [])

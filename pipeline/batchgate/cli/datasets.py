@@ -54,7 +54,9 @@ def query(
     context: typer.Context,
     dataset: Dataset,
     sql: Annotated[str, typer.Argument(metavar="SQL", help="One DuckDB SELECT.")],
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: 100, or all with --json.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, max=10**12, metavar="N", help="Default: 100, or all with --json.")
+    ] = None,
     reveal: Reveal = False,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,

@@ -31,4 +31,4 @@ def demo(context: typer.Context, workspace: WorkspaceDir = None, as_json: AsJson
             return
         say(f"The policy and the three batches are in {here.workspace.path / 'demo'}. Try:")
         for words in (["runs", "list"], ["runs", "show", "last"], ["query", DATASET, "FROM audit.checks"]):
-            say("  ", text(here.command(*words), "bold"))
+            terminal.suggest("  ", here.command(*words))

@@ -62,4 +62,4 @@ def _show(here: Session, learned: "LearnedPolicy") -> None:
             say(line, indent=2)
     say()
     say(f"Wrote {learned.policy}. Read it: one batch cannot show every rule.")
-    say("Next: ", text(here.command("run", learned.policy), "bold"))
+    terminal.suggest("Next: ", here.command("run", learned.policy))

@@ -20,7 +20,9 @@ _ROWS_PER_CHECK = 20
 def list_runs(
     context: typer.Context,
     dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: 30, or all with --json.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, max=10**12, metavar="N", help="Default: 30, or all with --json.")
+    ] = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -75,7 +77,7 @@ def rows(
     run: Run,
     check: Annotated[str | None, typer.Option(metavar="ID", help="Only this check's rows.")] = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Default: 20 a check, or all with --json.")
+        int | None, typer.Option(min=1, max=10**12, metavar="N", help="Default: 20 a check, or all with --json.")
     ] = None,
     reveal: Reveal = False,
     workspace: WorkspaceDir = None,

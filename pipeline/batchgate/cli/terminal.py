@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Table
@@ -39,10 +40,15 @@ def console(*, errors: bool = False) -> Console:
 
 def say(*parts: str | Text, indent: int = 0, errors: bool = False) -> None:
     line = Text.assemble(*(part if isinstance(part, Text) else text(part) for part in parts))
-    if indent:
-        show(line, indent)
+    if errors:
+        console(errors=True).print(line, soft_wrap=True)
     else:
-        console(errors=errors).print(line, soft_wrap=True)
+        show(line, indent)
+
+
+def suggest(lead: str, command: str) -> None:
+    """Never broken into lines, so that it can be pasted."""
+    console().print(text(lead) + text(command, "bold"), soft_wrap=True)
 
 
 def show(renderable: RenderableType, indent: int = 0) -> None:
@@ -54,10 +60,24 @@ def show(renderable: RenderableType, indent: int = 0) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Text]], indent: int = 0) -> None:
+    """Lines break between words only. Where that cannot fit, each row runs on as `name=value`."""
+    body, titles = list(rows), [text(heading, "dim") for heading in headings]
+    columns = list(zip(titles, *body, strict=True))
+    widths = [max(cell.cell_len for cell in column) for column in columns]
+    least = [max((cell_len(word) for cell in column for word in cell.plain.split()), default=0) for column in columns]
+    excess = sum(widths) + 2 * (len(widths) - 1) + indent - console().width
+    for index in sorted(range(len(widths)), key=lambda i: least[i] - widths[i]):
+        taken = min(max(excess, 0), widths[index] - least[index])
+        widths[index], excess = widths[index] - taken, excess - taken
+    if excess > 0:
+        for row in body:
+            named = (title + "=" + cell if title else cell for title, cell in zip(titles, row, strict=True))
+            show(Text("  ").join(named), indent)
+        return
     grid = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headings))
-    for heading in headings:
-        grid.add_column(text(heading), overflow="fold")
-    for row in rows:
+    for title, width in zip(titles, widths, strict=True):
+        grid.add_column(title, width=width, overflow="fold")
+    for row in body:
         grid.add_row(*row)
     show(grid, indent)
 

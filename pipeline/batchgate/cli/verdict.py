@@ -42,14 +42,14 @@ def show_run(here: Session, report: "RunReport") -> None:
     else:
         still = "still " if status.publication == report.base_publication else ""
         say(f"Consumers {still}see {describe_live(status.live)}.")
-    say("Next: ", text(_next_command(here, report, status.live, bool(sample)), "bold"))
+    terminal.suggest("Next: ", _next_command(here, report, status.live, bool(sample)))
 
 
 def show_trial(here: Session, report: "TrialReport") -> None:
     show_verdict(report, report.sample, is_recorded=False)
     say()
     purpose = "publish it" if report.outcome == "accepted" else "keep every failing row"
-    say(f"Nothing was recorded. To {purpose}: ", text(_run_command(here, report), "bold"))
+    terminal.suggest(f"Nothing was recorded. To {purpose}: ", _run_command(here, report))
 
 
 def show_verdict(report: "RunReport", sample: Iterable["FailingRow"], *, is_recorded: bool = True) -> None:
@@ -70,7 +70,8 @@ def show_verdict(report: "RunReport", sample: Iterable["FailingRow"], *, is_reco
     if rest := notable[_DETAILED_CHECKS:]:
         say()
         show_checks(rest)
-    if warnings := [warning for table in report.tables.values() for warning in table.reading.warnings]:
+    detailed = tuple(f"{check.id}: " for check in notable)
+    if warnings := [warning for warning in report.warnings if not warning.startswith(detailed)]:
         say()
         for warning in warnings:
             say(text("warning: ", "yellow"), warning)
@@ -78,11 +79,8 @@ def show_verdict(report: "RunReport", sample: Iterable["FailingRow"], *, is_reco
 
 def show_checks(checks: Sequence["CheckResult"]) -> None:
     terminal.table(
-        ["status", "check", "observed", "expected", "decided by"],
-        (
-            [text(c.status, STYLES[c.status]), text(c.id), text(c.observed_text), text(c.expected), text(c.decided_by)]
-            for c in checks
-        ),
+        ["status", "check", "observed", "expected"],
+        ([text(c.status, STYLES[c.status]), text(c.id), text(c.observed_text), text(c.expected)] for c in checks),
     )
 
 
@@ -113,7 +111,7 @@ def _show_check(check: "CheckResult", rows: Sequence["FailingRow"]) -> None:
         text(check.id, "bold"),
         f"  observed {check.observed_text}, expected {check.expected}",
     )
-    if check.message:
+    if check.message and not check.message.endswith(f"did not meet: {check.expected}."):
         say(check.message, indent=6)
     if rows and not check.failing_rows and check.rule != "schema":
         for name, value in rows[0].row.items():

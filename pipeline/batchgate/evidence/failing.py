@@ -64,11 +64,9 @@ def _write_rows(scope: Scope, name: str, cells: Cells, failing: Sequence[Decided
 
 
 def _write_returned(scope: Scope, decided: Decided, returned: Returned, cells: Cells, path: Path) -> None:
-    """A query's row gets a line if it holds the table's key, or all its columns, and one row of the batch has those."""
-    table = scope.policy.tables[decided.check.table]
-    identity = table.key or tuple(table.columns)
+    """A query's row gets a line if exactly one row of the batch has its identity."""
     origins = f"(SELECT NULL::VARCHAR AS {FILE}, NULL::BIGINT AS {LINE}) AS origins ON TRUE"
-    if set(identity) <= set(returned.columns):
+    if identity := returned.identity:
         values = ", ".join(f"{quoting.name(column)}::VARCHAR AS k{i}" for i, column in enumerate(identity))
         batch = scope.relations[decided.check.table].batch
         single = f"SELECT {values}, min({ROW}) AS {ROW} FROM {batch} GROUP BY ALL HAVING count(*) = 1"

@@ -23,6 +23,8 @@ class Returned:
     path: Path
     columns: tuple[str, ...]
     masked: tuple[str, ...]
+    identity: tuple[str, ...]
+    """Its columns that surely tell which row of the table it is about, if any do."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,8 @@ class Finding:
     decided_by: Decider | None = None
     """Where it is not the check's usual decider."""
     sql: str | None = None
+    deserves_a_look: bool = False
+    """Its message is a warning of the run, whatever its status."""
     judged: int = 0
     failing_rows: int = 0
     origins: str | None = None
@@ -125,7 +129,9 @@ class RowCheck(Check):
         return f"{wording.count(observed, 'row')} did not meet: {self.expected()}."
 
     def predicate(self, scope: Scope) -> str:
-        return quoting.all_of([*self.applies(scope), self.offends(scope)])
+        # Not AND: that may be reordered, and then fail on a row which `where` leaves out.
+        applies = self.applies(scope)
+        return f"CASE WHEN {quoting.all_of(applies)} THEN {self.offends(scope)} END" if applies else self.offends(scope)
 
     def measures(self, scope: Scope) -> dict[str, str]:
         return {"offending": count_where(self.predicate(scope)), "judged": self.count_judged(scope)}

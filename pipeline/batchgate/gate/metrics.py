@@ -2,12 +2,16 @@
 
 import math
 import operator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from zoneinfo import ZoneInfo
 
-from batchgate import engine, quoting
+import duckdb
+
+from batchgate import digests, engine, quoting
+from batchgate.engine import ROW
 from batchgate.gate.check import Check, Finding, Measured
 from batchgate.gate.scope import Scope
 from batchgate.policy.rules import ROW_RULES
@@ -38,7 +42,8 @@ class MetricCheck(Check):
 
     def decide(self, scope: Scope, measured: Measured) -> Finding:
         judged = quoting.all_of([*self.applies(scope), *scope.readable(self.table, self.columns)])
-        sql = f"{self.rows_where(scope, judged, self.metric.bound(scope.variables))} GROUP BY ()"
+        rows = self.rows_where(scope, judged, f"* EXCLUDE ({ROW})")
+        sql = f"SELECT {self.metric.bound(scope.variables)} FROM ({rows}) AS {quoting.name(self.table)} GROUP BY ()"
         if not _is_number(value := engine.value(scope.con, sql)):
             message = "The metric is null or not finite, so it cannot be judged. For no rows, use coalesce(…, 0)."
             return Finding(result="undecided", message=message, sql=sql)
@@ -58,10 +63,21 @@ class MetricCheck(Check):
         return all(_HOLDS[key](exact(value), exact(limit)) for key, limit in self.bounds.items())
 
     def _with_change(self, scope: Scope, finding: Finding, value: Number, is_secret: bool) -> Finding:
-        if scope.base is None or (before := self._in_base(scope)) is None:
+        try:
+            before = self._in_base(scope)
+        except duckdb.Error:
+            if scope.base is None or all(digests.is_intact(scope.root / f.path, f.digest) for f in scope.base.files):
+                raise
+            message = (
+                f"The baseline cannot be read: a file of publication {scope.base.publication} is damaged or gone. "
+                "Restore it, roll back, or publish once without `max_change`."
+            )
+            return replace(finding, result="undecided", message=message)
+        if scope.base is None or before is None:
             why = "The live publication has no such number" if scope.base else "Nothing is published yet"
             message = f"{finding.message} {why}, so the change was not judged."
-            return replace(finding, message=message, result=finding.result if self.bounds else "skipped")
+            result = finding.result if self.bounds else "skipped"
+            return replace(finding, message=message, result=result, deserves_a_look=scope.base is not None)
         change = _as_written(value) - _as_written(before)
         is_steady = 100 * abs(change) <= Fraction(str(self.max_change)) * abs(_as_written(before))
         if is_secret:
@@ -77,7 +93,7 @@ class MetricCheck(Check):
         )
 
     def _in_base(self, scope: Scope) -> Number | None:
-        """The same metric on the live publication, as of that publication's own reference date."""
+        """The same metric on the live publication, as of that publication's own reference date and parameters."""
         if scope.base is None:
             return None
         needs = self.needs(scope)
@@ -88,6 +104,11 @@ class MetricCheck(Check):
                 return None
         then = Reference(scope.base.reference_time.astimezone(ZoneInfo(scope.policy.timezone)), "argument")
         variables = {**scope.variables, **then.as_sql()}
+        for name in scope.policy.params.keys() & scope.base.params.keys():
+            kind = scope.policy.params[name].type
+            # A parameter that has changed its type since keeps today's value.
+            with suppress(ValueError):
+                variables[name] = kind.literal(kind.canonical(scope.base.params[name], scope.policy.timezone))
         tables = ", ".join(
             f"{quoting.name(name)} AS NOT MATERIALIZED (FROM {scope.relations[name].base})" for name in needs
         )

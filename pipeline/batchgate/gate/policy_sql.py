@@ -53,8 +53,23 @@ class QueryCheck(Check):
             unit="rows",
             sql=query,
             failing_rows=rows,
-            returned=Returned(path, tuple(columns), self._masked(scope, columns)) if rows else None,
+            returned=Returned(path, tuple(columns), self._masked(scope, columns), self._identity(scope, columns))
+            if rows
+            else None,
         )
+
+    def _identity(self, scope: Scope, columns: list[str]) -> tuple[str, ...]:
+        """The table's key, or all its columns, unless they could as well have come from elsewhere."""
+        table = scope.policy.tables[self.table]
+        identity = table.key or tuple(table.columns)
+        wanted = {name.lower() for name in identity}
+        holders = [
+            name
+            for name, other in scope.policy.tables.items()
+            if name.lower() in self.query.tables and wanted & {column.lower() for column in other.columns}
+        ]
+        is_plain = self.query.plain_outputs is None or wanted <= self.query.plain_outputs
+        return identity if holders == [self.table] and is_plain and set(identity) <= set(columns) else ()
 
     def _masked(self, scope: Scope, columns: list[str]) -> tuple[str, ...]:
         """Whatever cannot be shown to be free of a sensitive value."""

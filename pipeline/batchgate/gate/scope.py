@@ -37,6 +37,8 @@ class Scope:
     readings: Mapping[str, Reading]
     folder: RunFolder
     base: Manifest | None
+    root: Path
+    """The workspace that the base's files are in."""
     relations: Mapping[str, Relations]
     """Only the tables that could be read."""
     presence: dict[str, ProfileReport] = field(default_factory=dict)

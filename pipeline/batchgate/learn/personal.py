@@ -1,4 +1,4 @@
-"""Find the columns that hold personal data."""
+"""Find the columns that hold personal data, mending dataprof's guesses (finding: dataprof-personal-data)."""
 
 import dataprof
 

@@ -34,7 +34,10 @@ def sql_problems(policy: Policy) -> Iterator[Problem]:
         declared = {name.lower() for name in policy.tables}
         for name, index, key, sql in written:
             is_internal = any(table.startswith(_INTERNAL) for table in sql.tables - declared)
-            if problem := _ONLY_TABLES if is_internal else _problem(con, name, key, sql, variables):
+            whole_row = {"*", name.lower()} - {column.lower() for column in policy.tables[name].columns}
+            if key in ("assert", "where") and sql.outer_names & whole_row:
+                yield ("tables", name, "checks", index, key), "Name the columns here. For whole rows, use `sql`."
+            elif problem := _ONLY_TABLES if is_internal else _problem(con, name, key, sql, variables):
                 yield ("tables", name, "checks", index, key), problem
 
 

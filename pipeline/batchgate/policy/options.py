@@ -80,6 +80,11 @@ def time_format(written: str) -> str:
         raise ValueError(f"{unknown[0]} is not supported. A format may use {' '.join(DIRECTIVES)}.")
     if not used:
         raise ValueError("A format uses strptime directives, as in '%d/%m/%Y', or is `excel` for day numbers.")
+    parts = {directive[-1] for directive in used}
+    if ("d" in parts and not parts & set("mbB")) or ("M" in parts and not parts & set("HI")):
+        raise ValueError("A day (%d) needs a month, and minutes (%M) need an hour. The month is %m, in lower case.")
+    if "S" in parts and "M" not in parts:
+        raise ValueError("Seconds (%S) need minutes, which are %M, in upper case.")
     if ("%p" in used) != ("%I" in used or "%-I" in used):
         raise ValueError("%I and %p go together. For a 24-hour clock use %H.")
     return written

@@ -39,6 +39,8 @@ class PolicySql:
     variables: tuple[tuple[int, int, str], ...]
     """Where each `$name` starts and ends, in bytes."""
     has_subquery: bool
+    outer_names: frozenset[str]
+    """The unqualified names outside any subquery, and `*` for a star there."""
     takes_whole_rows: bool
     """It may read columns that it does not name."""
     plain_outputs: frozenset[str] | None
@@ -86,6 +88,11 @@ def _analyse(written: str, prefix: str) -> PolicySql:
         columns=frozenset(columns),
         variables=tuple((start, start + len(name.encode()) + 1, name.lower()) for start, name in sorted(starts)),
         has_subquery=any(node.get("class") == "SUBQUERY" for node in nodes),
+        outer_names=frozenset(
+            "*" if node["class"] == "STAR" else node["column_names"][0].lower()
+            for node in _walk(root, skip="subquery")
+            if node.get("class") == "STAR" or len(node.get("column_names", ())) == 1
+        ),
         takes_whole_rows=any(node.get("class") in ("STAR", "POSITIONAL_REFERENCE") for node in nodes)
         or any(node.get("ref_type") == "NATURAL" or node.get("type") == "PIVOT" for node in nodes)
         or any(table["column_name_alias"] for table in tables)
@@ -162,7 +169,13 @@ def _plain_outputs(root: Node, row_names: set[str]) -> frozenset[str] | None:
     # One result column can take another's name, through an alias or a star.
     if any(node.get("class") == "STAR" for node in _walk(items)):
         return frozenset()
-    plain = {item["column_names"][-1].lower() for item in items if item["class"] == "COLUMN_REF" and not item["alias"]}
+    paths = [
+        [part.lower() for part in i["column_names"]] for i in items if i["class"] == "COLUMN_REF" and not i["alias"]
+    ]
+    # Any other qualifier is a column, and the result is a field of its value.
+    if any(len(path) > 2 or (len(path) == 2 and path[0] not in row_names) for path in paths):
+        return frozenset()
+    plain = {path[-1] for path in paths}
     return frozenset(plain - row_names - {item["alias"].lower() for item in items})
 
 
@@ -172,11 +185,11 @@ def _is_plain_source(source: Node) -> bool:
     return bool(source["type"] == "BASE_TABLE" and not source["column_name_alias"])
 
 
-def _walk(tree: object) -> Iterator[Node]:
+def _walk(tree: object, skip: str = "") -> Iterator[Node]:
     pending = [tree]
     while pending:
         if isinstance(item := pending.pop(), dict):
             yield item
-            pending += item.values()
+            pending += (value for key, value in item.items() if key != skip)
         elif isinstance(item, list):
             pending += item

@@ -131,6 +131,7 @@ def _manifest_of(report: RunReport, actor: str, reason: str | None, waivers: Seq
         reference_date=report.reference_date,
         reference_time=report.reference_time,
         timezone=report.timezone,
+        params=report.params,
         tables={name: _made_public(report.dataset, t) for name, t in sealed.items() if report.tables[name].publish},
         private_tables={name: table for name, table in sealed.items() if not report.tables[name].publish},
         state={

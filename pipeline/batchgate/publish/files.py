@@ -20,13 +20,9 @@ def place(layout: Layout, manifest: Manifest) -> None:
                 durable.hard_link(layout.run(file.run_id).sealed(name), layout.root / file.path)
 
 
-def is_intact(path: Path, digest: str) -> bool:
-    return path.is_file() and digests.of_file(path) == digest
-
-
 def require_intact(layout: Layout, files: Iterable[DataFile], advice: str) -> None:
     for file in files:
-        if not is_intact(path := layout.root / file.path, file.digest):
+        if not digests.is_intact(path := layout.root / file.path, file.digest):
             raise RequestError(f"{path} is {'damaged' if path.exists() else 'gone'}. {advice}")
 
 
@@ -34,7 +30,7 @@ def has_same_rows(layout: Layout, live: PublishedTable, sealed: PublishedTable, 
     """In any order. A damaged live file counts as different, so that a new run replaces it."""
     if (live.columns, live.rows) != (sealed.columns, sealed.rows):
         return False
-    if not all(is_intact(layout.root / file.path, file.digest) for file in live.files):
+    if not all(digests.is_intact(layout.root / file.path, file.digest) for file in live.files):
         return False
     if [file.digest for file in live.files] == [file.digest for file in sealed.files]:
         return True

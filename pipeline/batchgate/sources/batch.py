@@ -86,7 +86,7 @@ class Batch:
             return [self._folder / pattern]
         found = [
             path
-            for path in sorted(self._folder.glob(pattern))
+            for path in sorted(self._folder.glob(_in_any_case(pattern)))
             if not path.is_dir()
             and not is_clutter(path.relative_to(self._folder).as_posix())
             # A workspace inside the batch folder holds copies of earlier batches.
@@ -108,6 +108,11 @@ class Batch:
         shutil.copyfile(path, copy)
         self._taken[path] = Taken(name, copy, path, stamp, self._hashing.submit(digests.of_file, copy))
         return self._taken[path]
+
+
+def _in_any_case(pattern: str) -> str:
+    """Or a part saved as .CSV would be left out without a word."""
+    return re.sub(r"\[.+?\]|([A-Za-z])", lambda m: f"[{m[1].lower()}{m[1].upper()}]" if m[1] else m[0], pattern)
 
 
 def _is_workspace(folder: Path) -> bool:

@@ -134,6 +134,9 @@ class CarefulTyping:
             f"WHERE {plan.text} IS NOT NULL AND NOT {plan.is_already_default}"
         )
         choice = inference.choose(self._context.con, cells, plan.column.type.kind, self._in_base.get(plan.name))
+        if choice.spelling and self._a_file_alone_reads_otherwise(plan, choice.spelling):
+            doubt = "One file reads as plain numbers on its own, and another does not. If they share a spelling, set"
+            choice = inference.Choice(doubt=f"{doubt} {choice.option}.")
         plan.rewriter, plan.doubt = choice.spelling, choice.doubt
         if choice.spelling:
             self._result.spellings[plan.name] = choice.spelling.name
@@ -142,6 +145,16 @@ class CarefulTyping:
                 f"{self._context.name}.{plan.name} was read with an inferred spelling ({choice.spelling.name}). "
                 f"Pin it with {choice.option}."
             )
+
+    def _a_file_alone_reads_otherwise(self, plan: _ColumnPlan, spelling: Rewriter) -> bool:
+        if plan.column.type.kind not in NUMBERS:
+            return False
+        respelled = spelling.to_default(plan.text)
+        query = f"""
+            SELECT file FROM {self._cleaned([plan])} WHERE {respelled} IS NOT NULL AND NOT {plan.is_already_default}
+            GROUP BY file
+            HAVING bool_and({literals.has_default_shape(plan.text, "float")}) AND bool_or({respelled} <> {plan.text})"""
+        return bool(self._context.con.execute(query).fetchall())
 
     def _warn_of_dots_among_decimal_commas(self) -> None:
         """1.005 stands as a plain number, but beside a column of decimal commas it may have meant 1005."""

@@ -70,10 +70,15 @@ def match(
     if respelled := [column for column in positions if column not in exact]:
         context.note(file, f"matched in another case or spacing: {wording.listing(respelled)}")
     # A row that matches this little may be data, and its cells must not reach the ledger.
-    is_surely_a_header = 2 * len(positions) >= len(table.columns)
+    is_surely_a_header = len(positions) >= max(len(table.columns) / 2, min(len(table.columns), 2))
+    missing = tuple(column for column in table.columns if column not in positions)
+
+    def can_be_named(name: str) -> bool:
+        return bool(name.strip()) and (is_surely_a_header or wording.nearest(name, missing, cutoff=0.75) is not None)
+
     used = {*positions.values(), *margins}
     extra = [
-        name.strip()[:80] if name.strip() and is_surely_a_header else f"(column {position + 1})"
+        name.strip()[:80] if can_be_named(name) else f"(column {position + 1})"
         for position, name in enumerate(names)
         if position not in used
     ]
@@ -81,7 +86,7 @@ def match(
         raise Unreadable.at(
             file, f"the header has '{twice[0]}' more than once. Rename the copy, or set `extra_columns: ignore`.", line
         )
-    return Header(positions, tuple(column for column in table.columns if column not in positions), tuple(extra))
+    return Header(positions, missing, tuple(extra))
 
 
 def without_trailing_blanks(cells: Sequence[str]) -> list[str]:
@@ -94,8 +99,18 @@ def without_trailing_blanks(cells: Sequence[str]) -> list[str]:
 def note_skipped_title(context: ReadContext, file: str, above: Sequence[NumberedRow], line: int, width: int) -> None:
     if line > 1:
         context.note(file, f"skipped {wording.count(line - 1, 'line')} above the header")
+    if not isinstance(context.table.read.header, bool | None):
+        return
+    named, earlier = likeliest(context.table, above)
+    if earlier and named >= 2 and any(number > earlier[0] and "".join(cells).strip() for number, cells in above):
+        raise Unreadable.at(
+            file,
+            f"this line and line {line} both look like the header, and the rows between would be lost. "
+            "Send the two parts as separate files, or choose with `read: {header: LINE}`.",
+            earlier[0],
+        )
     full = [number for number, cells in above if sum(bool(cell.strip()) for cell in cells) >= max(width, 2)]
-    if full and isinstance(context.table.read.header, bool | None):
+    if full:
         context.warnings.append(
             f"{file}:{full[0]}: this line is above the header and was skipped, but is as full as a data row. "
             f"If it is no data, set `read: {{header: {line}}}`."

@@ -69,19 +69,28 @@ def _unwrapped(context: ReadContext, name: str, document: str) -> Iterator[str]:
     members = list(_Cursor(document).members())
     lists = [(key, value) for key, value in members if re.match(r"\[\s*[{\]]", value)]
     named = [(key, value) for key, value in lists if header.folded(key) == header.folded(context.name)]
-    own_keys = {header.folded(key) for key, _ in members}
-    if not lists or own_keys >= {header.folded(column) for column in context.table.columns}:
-        yield document
-        return
     filled = named or [(key, value) for key, value in lists if value[1:-1].strip()] or lists[:1]
-    if len(filled) > 1:
+    declared = {header.folded(column) for column in context.table.columns}
+
+    def fit(record: str) -> int:
+        return len(declared.intersection(header.folded(key) for key, _ in _Cursor(record).members()))
+
+    outer = 0 if named else fit(document)
+    inner = max((fit(next(_Cursor(value).items(), "{}")) for _, value in filled), default=0)
+    is_an_empty_reply = bool(filled) and not filled[0][1][1:-1].strip() and outer < len(declared)
+    if not filled or (outer > inner and not is_an_empty_reply):
+        yield document
+    elif len(filled) > 1 or outer == inner > 0:
+        # The keys may be data, so they stay out of the message.
         raise Unreadable.at(
             name,
-            f"the document holds several lists of records: {wording.listing([key for key, _ in filled])}. "
-            "Give the table the name of one of them, and this file in `from`.",
+            "the records could be at several places in the document. "
+            "Give the table the name of the list that holds them, and this file in `from`.",
+            detail=wording.listing([key for key, _ in filled]),
         )
-    context.note(name, f"read the records under '{filled[0][0]}'")
-    yield from _Cursor(filled[0][1]).items()
+    else:
+        context.note(name, "read the records from a list inside the document")
+        yield from _Cursor(filled[0][1]).items()
 
 
 class _Cursor:

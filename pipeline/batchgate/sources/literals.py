@@ -8,7 +8,7 @@ from batchgate.policy.types import FALSE_WORDS, NUMBER, NUMBERS, TRUE_WORDS, Col
 
 JSON_STRING = r'"(?:[^"\\]|\\.)*"'
 
-_NOT_A_NUMBER = r"(?i:[+-]?(nan|inf|infinity))"
+NOT_A_NUMBER = r"(?i:[+-]?(nan|inf|infinity))"
 _DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _CLOCK = r"([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,6}0*)?)?"
 _MIDNIGHT = r"0?0:00(:00(\.0+)?)?"
@@ -30,7 +30,7 @@ def let(name: str, value: str, body: str) -> str:
 def has_default_shape(text: str, kind: str) -> str:
     """TRUE for a plain number or an ISO date or time, whether or not it is exactly of the column's type."""
     if kind in NUMBERS:
-        return matches(text, f"{NUMBER}|{_NOT_A_NUMBER}")
+        return matches(text, f"{NUMBER}|{NOT_A_NUMBER}")
     clock = r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?"
     return matches(text, clock if kind == "time" else f"{_DAY}([T ]{clock}( ?({_OFFSET}|UTC))?)?")
 
@@ -50,7 +50,7 @@ def everyday_value(text: str, column: ColumnType, timezone: str) -> str:
         case "float":
             # Too short to overflow, to underflow, or to be a whole number that loses digits.
             safe = r"[+-]?([0-9]{1,15}(\.[0-9]{0,99})?|\.[0-9]{1,99})([eE][+-]?[0-9]{1,2})?"
-            return _when(matches(text, f"{safe}|{_NOT_A_NUMBER}"), cast)
+            return _when(matches(text, f"{safe}|{NOT_A_NUMBER}"), cast)
         case "boolean":
             return f"CASE lower({text}) WHEN 'true' THEN TRUE WHEN 'false' THEN FALSE END"
         case "date":

@@ -45,6 +45,10 @@ def open_parquet(context: ReadContext, file: DataFile) -> OpenFile:
 
 
 def _as_text(field: str, kind: str) -> str:
+    if kind in ("FLOAT", "DOUBLE"):
+        # The shortest form of a large float pads with zeros, and so is another whole number.
+        is_large = f"abs({field}) BETWEEN {2**24 if kind == 'FLOAT' else 2**53} AND 1e38"
+        return f"CASE WHEN {is_large} THEN printf('%.0f', {field}::DOUBLE) ELSE {field}::VARCHAR END"
     if kind == "BLOB":
         return f"decode({field})"
     if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION", "VARIANT")):

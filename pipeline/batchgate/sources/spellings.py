@@ -8,7 +8,7 @@ from batchgate import quoting
 from batchgate.policy import options
 from batchgate.policy.model import Column, ReadOptions
 from batchgate.policy.types import DATED, NUMBERS
-from batchgate.sources.literals import let, matches
+from batchgate.sources.literals import NOT_A_NUMBER, let, matches
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 DECIMAL_COMMA = "decimal comma"
@@ -50,7 +50,8 @@ class NumberSpelling:
         point = re.escape(self.decimal)
         pattern = f"[+−-]?(({'|'.join(wholes)})({point}[0-9]*)?|{point}[0-9]+)([eE][+-]?[0-9]{{1,3}})?"
         ungrouped = f"regexp_replace({text}, {quoting.text('|'.join(marks))}, '', 'g')" if marks else text
-        return f"CASE WHEN {matches(text, pattern)} THEN translate({ungrouped}, ',−', '.-') END"
+        plain = f"translate({ungrouped}, ',−', '.-')"
+        return f"CASE WHEN {matches(text, pattern)} THEN {plain} WHEN {matches(text, NOT_A_NUMBER)} THEN {text} END"
 
     def option(self, example: str) -> str:
         return f'`read: {{decimal: "{self.decimal}"}}`'

@@ -1,13 +1,12 @@
 """Read one table of a batch into its load file."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from batchgate import engine, quoting, wording
+from batchgate import wording
 from batchgate.layout import RunFolder
 from batchgate.report import Reading
-from batchgate.sources import quick
+from batchgate.sources import quick, stray_rows
 from batchgate.sources.batch import Batch, Taken
 from batchgate.sources.careful import CarefulTyping, Typing
 from batchgate.sources.cells import Cells
@@ -17,7 +16,6 @@ from batchgate.sources.formats import open_file
 from batchgate.sources.unpack import unpack
 
 _REPORTED_DEFECTS = 20
-_TOTAL = re.compile(r"(grand )?(total[es]?|sum(me)?|gesamt|totaal):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -52,8 +50,9 @@ def read_table(
         typing, faults = None, changed + faults
     if typing is None:
         folder.loaded(context.name).unlink(missing_ok=True)
-    elif typing.rows > 1:
-        _warn_of_a_total_row(context, folder, typing.rows)
+    elif cells:
+        stray_rows.warn_of_a_total(context, folder.loaded(context.name), typing.rows)
+        faults += stray_rows.repeated_headers(context, folder.loaded(context.name), cells)
     faults += [fault for file in files for fault in _column_faults(context, file)]
     reading = Reading(
         inputs=tuple(source.describe() for source in taken),
@@ -84,19 +83,6 @@ def _type(
     if rows is not None and files[0].is_complete(rows):
         return Typing(rows)
     return CarefulTyping(context, cells, timezone, base_spellings).write(loaded, folder.unreadable(context.name))
-
-
-def _warn_of_a_total_row(context: ReadContext, folder: RunFolder, rows: int) -> None:
-    """It may be data, so it is not dropped. But it would double every sum."""
-    if not (texts := [name for name, column in context.table.columns.items() if column.type.kind == "text"]):
-        return
-    scan = quoting.parquet([folder.loaded(context.name)])
-    last = engine.row(context.con, f"SELECT {quoting.names(texts)} FROM {scan} LIMIT 1 OFFSET {rows - 1}")
-    if len(filled := [cell for cell in last if cell]) == 1 and _TOTAL.fullmatch(filled[0]):
-        context.warnings.append(
-            f"{context.name}: the last row looks like a total, and was read as data. "
-            "If it is one, remove it, or set it aside with a check that has `on_fail: quarantine`."
-        )
 
 
 def _column_faults(context: ReadContext, file: OpenFile) -> list[Fault]:

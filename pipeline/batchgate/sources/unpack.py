@@ -70,15 +70,16 @@ def _data_members(context: ReadContext, name: str, archive: zipfile.ZipFile) -> 
     members = [m for m in archive.infolist() if not m.is_dir() and not is_clutter(m.filename.removeprefix("./"))]
     if len(members) > limits.ZIP_MEMBERS:
         raise Unreadable.at(name, f"the zip holds over {limits.ZIP_MEMBERS:,} files, the limit. Split it.")
-    chosen = (
-        [m for m in members if is_named_for(context.name, PurePosixPath(m.filename).name)]
-        or [m for m in members if _extension(m.filename) in set(EXTENSIONS) - {"txt"}]
-        or members
-    )
+    named = [m for m in members if is_named_for(context.name, PurePosixPath(m.filename).name)]
+    chosen = named or [m for m in members if _extension(m.filename) in set(EXTENSIONS) - {"txt"}] or members
     if not chosen:
         raise Unreadable.at(name, "the zip is empty. Ask for the file again.")
-    if left_out := [m.filename for m in members if m not in chosen]:
-        context.warnings.append(f"{name}: these files in the zip were not read: {wording.listing(left_out)}.")
+    if len(named) > 1 or len({PurePosixPath(m.filename.lower()).with_suffix("") for m in chosen}) < len(chosen):
+        found = wording.listing([m.filename for m in chosen])
+        raise Unreadable.at(name, f"the zip may hold this table more than once: {found}. Keep one copy.")
+    if left_out := wording.listing([m.filename for m in members if m not in chosen]):
+        # Beside a file named for this table, the others are likely other tables.
+        (context.adjustments if named else context.warnings).append(f"{name}: not read for this table: {left_out}.")
     return sorted(chosen, key=lambda member: member.filename)
 
 
