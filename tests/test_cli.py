@@ -14,7 +14,7 @@ from harness import DAY, FIXTURES, ROOT, SHOP, column
 def test_a_rejection_reads_in_order_and_ends_with_a_command_that_works(p):
     p.shop("good")
     out = p.cli("run", SHOP, "--batch", FIXTURES / "bad", "--reference-date", "2026-10-02", exit=1).stdout
-    assert out.startswith("REJECTED")
+    assert out.startswith("REJECTED") and "\n\nFAIL" in out
     marks = ["observed 1 row, expected at least 0.00", "orders.csv:207  -18.50", "still see publication 1", "Next: "]
     places = [out.index(mark) for mark in marks]
     assert places == sorted(places)

@@ -224,7 +224,8 @@ def test_a_metric_over_whole_rows_sees_no_hidden_column(p):
 
 def test_where_shields_an_assert_from_rows_that_would_crash_it(p):
     p.declare(
-        "t: {columns: {id: integer, v: text}, checks: [{name: c, assert: v::INT > 0, where: ascii(md5(v)) <> ascii(md5('x'))}]}"
+        "t: {columns: {id: integer, v: text}, "
+        "checks: [{name: c, assert: v::INT > 0, where: ascii(md5(v)) <> ascii(md5('x'))}]}"
     )
     assert p.lines(p.run(column(1, "x", 0))) == [4]
 

@@ -40,8 +40,8 @@ def console(*, errors: bool = False) -> Console:
 
 def say(*parts: str | Text, indent: int = 0, errors: bool = False) -> None:
     line = Text.assemble(*(part if isinstance(part, Text) else text(part) for part in parts))
-    if errors:
-        console(errors=True).print(line, soft_wrap=True)
+    if errors or not line:
+        console(errors=errors).print(line, soft_wrap=True)
     else:
         show(line, indent)
 
