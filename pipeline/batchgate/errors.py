@@ -23,6 +23,13 @@ class PolicyError(RequestError):
     code = "policy"
 
 
+class EvidenceError(BatchgateError):
+    """What a run left behind is not what was recorded."""
+
+    exit_code = 1
+    code = "evidence"
+
+
 class WorkspaceError(BatchgateError):
     """The ledger or the workspace's files cannot be read or written."""
 

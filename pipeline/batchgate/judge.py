@@ -1,5 +1,6 @@
 """Read a batch, load it into the candidate and run the gate, all in private."""
 
+import shutil
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,12 +12,12 @@ from batchgate.evidence import profiles
 from batchgate.evidence.failing import keep_failing_rows
 from batchgate.gate.scope import Scope, build_relations, set_aside_rows
 from batchgate.gate.verdict import run_gate
-from batchgate.layout import RunFolder
+from batchgate.layout import RunFolder, writable
 from batchgate.manifest import Manifest
 from batchgate.policy.model import Policy
 from batchgate.progress import Progress
 from batchgate.reference import Reference
-from batchgate.report import ColumnSchema, RunReport, TableReport
+from batchgate.report import ColumnSchema, Reading, RunReport, TableReport
 from batchgate.sources.batch import Batch
 from batchgate.sources.candidate import import_dlt, load_candidate
 from batchgate.sources.context import ReadContext
@@ -24,11 +25,25 @@ from batchgate.sources.table import ReadTable, read_table
 
 
 @dataclass(frozen=True)
+class Loaded:
+    """An earlier run's typed rows, in place of an input that is gone."""
+
+    folder: RunFolder
+    readings: Mapping[str, Reading]
+
+    def copy(self, table: str, to: RunFolder) -> ReadTable:
+        for path in (RunFolder.loaded, RunFolder.unreadable):
+            if path(self.folder, table).exists():
+                shutil.copyfile(path(self.folder, table), writable(path(to, table)))
+        return ReadTable(self.readings[table], cells=None)
+
+
+@dataclass(frozen=True)
 class Case:
     """All that a verdict depends on."""
 
     policy: Policy
-    batch: Path
+    batch: Path | Loaded
     reference: Reference
     params: Mapping[str, str]
     base: Manifest | None
@@ -81,6 +96,8 @@ def profile(scope: Scope, report: RunReport) -> RunReport:
 
 
 def _read(case: Case, con: engine.Connection, folder: RunFolder, progress: Progress) -> Mapping[str, ReadTable]:
+    if isinstance(case.batch, Loaded):
+        return {name: case.batch.copy(name, folder) for name in case.policy.tables}
     tables = {}
     with ThreadPoolExecutor(2) as background:
         background.submit(import_dlt)

@@ -15,7 +15,7 @@ from batchgate.request import Request
 from batchgate.store import Store
 
 
-def run(store: Store, request: Request, progress: Progress) -> RunReport:
+def run(store: Store, request: Request, progress: Progress, *, hold: bool) -> RunReport:
     layout = store.layout
     with locks.hold(layout.dataset_lock(request.dataset), lambda: progress.say("Waiting for an earlier run")):
         with store.ledger.reading() as ledger:
@@ -28,7 +28,7 @@ def run(store: Store, request: Request, progress: Progress) -> RunReport:
                 ledger.start_run(report)
             try:
                 report = _judge_and_seal(case, report, folder, progress)
-                _conclude(store, case, report, progress)
+                _conclude(store, case, report, progress, hold=hold or case.policy.approval == "required")
             except BaseException as error:
                 _break_off(store, report.run_id, error)
             finally:
@@ -44,11 +44,11 @@ def _judge_and_seal(case: Case, report: RunReport, folder: RunFolder, progress: 
         with progress.stage("seal", "Sealing the evidence"):
             write_sealed_rows(scope, report.tables)
     with progress.stage("seal", "Sealing the evidence"):
-        report = seal(folder, report, keep_input=report.verdict != "accepted")
+        report = seal(folder, report, keep_input=report.verdict != "accepted" or case.policy.retention.inputs == "all")
     return report.model_copy(update={"timings": progress.seconds})
 
 
-def _conclude(store: Store, case: Case, report: RunReport, progress: Progress) -> None:
+def _conclude(store: Store, case: Case, report: RunReport, progress: Progress, *, hold: bool) -> None:
     with store.ledger.writing() as ledger:
         ledger.record_verdict(report)
         if report.verdict != "accepted":
@@ -56,10 +56,11 @@ def _conclude(store: Store, case: Case, report: RunReport, progress: Progress) -
             return
     progress.say("Publishing")
     try:
-        if case.base and repeats(store.layout, report, case.base):
+        is_unchanged = case.base is not None and repeats(store.layout, report, case.base)
+        if is_unchanged or hold:
             with store.ledger.writing() as ledger:
                 require_base(ledger.live_number(report.dataset), report)
-                ledger.finish_run(report, "accepted", "unchanged")
+                ledger.finish_run(report, "accepted", "unchanged" if is_unchanged else "held")
         else:
             commit_run(store, report, report.actor)
     except BaseMoved as moved:

@@ -2,13 +2,14 @@
 
 import getpass
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from batchgate import failures
+from batchgate.backup import Backup, back_up
 from batchgate.errors import RequestError
 from batchgate.evidence.query import QueryResult, Snapshot, answer
 from batchgate.evidence.rows import FailingRow, failing_rows
@@ -17,6 +18,7 @@ from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest
 from batchgate.progress import Listener, Progress
 from batchgate.publish import commit, views
+from batchgate.publish.approve import approve
 from batchgate.publish.recover import recover
 from batchgate.report import RunReport, RunSummary
 from batchgate.status import DatasetStatus, status_of
@@ -24,6 +26,7 @@ from batchgate.store import Store
 
 if TYPE_CHECKING:
     from batchgate.learn.result import LearnedPolicy
+    from batchgate.replay import Replay
     from batchgate.trial import TrialReport
 
 StrPath = str | os.PathLike[str]
@@ -58,6 +61,7 @@ class Workspace:
         batch: StrPath | None = None,
         reference_date: date | str | None = None,
         params: Mapping[str, object] | None = None,
+        hold: bool = False,
         actor: str | None = None,
         on_progress: Listener | None = None,
     ) -> RunReport:
@@ -68,7 +72,7 @@ class Workspace:
 
         request = Request.of(Path(policy), _path(batch), reference_date, params or {}, _actor(actor))
         with self._open(create=True) as store:
-            return run(store, request, Progress(on_progress))
+            return run(store, request, Progress(on_progress), hold=hold)
 
     def check(
         self,
@@ -86,6 +90,31 @@ class Workspace:
         request = Request.of(Path(policy), _path(batch), reference_date, params or {}, _actor(None))
         with failures.explained():
             return try_batch(self._layout, request, Progress(on_progress))
+
+    def publish(self, run: str, *, reason: str, waive: Sequence[str] = (), actor: str | None = None) -> RunReport:
+        """Publish a held run, or a rejected one with each failed check waived. Its verdict stays as it is."""
+        waived = [waive] if isinstance(waive, str) else waive
+        with self._open() as store:
+            return approve(store, run, _actor(actor), _said(reason, "reason"), waived)
+
+    def replay(
+        self,
+        run: str,
+        *,
+        policy: StrPath | None = None,
+        params: Mapping[str, object] | None = None,
+        on_progress: Listener | None = None,
+    ) -> "Replay":
+        """Judge a run's data again, under its recorded policy or another. Nothing is recorded or published."""
+        from batchgate.replay import replay
+
+        with self._open() as store:
+            return replay(store, run, _path(policy), params or {}, Progress(on_progress))
+
+    def backup(self, folder: StrPath) -> Backup:
+        """Copy the workspace into a new folder, which is then a workspace itself."""
+        with self._open() as store:
+            return back_up(store, Path(folder).resolve())
 
     def status(self, dataset: str | None = None) -> list[DatasetStatus]:
         with failures.explained():

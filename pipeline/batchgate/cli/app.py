@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from batchgate.cli import datasets, demo, gating, learning, runs
+from batchgate.cli import datasets, deciding, demo, gating, learning, runs, upkeep
 from batchgate.cli.options import WorkspaceDir
 from batchgate.version import __version__
 
@@ -41,6 +41,9 @@ app.command("demo")(demo.demo)
 app.command("init")(learning.init)
 app.command("run")(gating.run)
 app.command("check")(gating.check)
+app.command("publish")(deciding.publish)
+app.command("replay")(deciding.replay)
+app.command("backup")(upkeep.backup)
 app.command("status")(datasets.status)
 app.command("query")(datasets.query)
 app.command("rollback")(datasets.rollback)

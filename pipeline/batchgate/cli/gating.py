@@ -1,6 +1,6 @@
 """The commands that judge a batch."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -29,6 +29,7 @@ def run(
     batch: BatchDir = None,
     reference_date: ReferenceDate = None,
     params: Params = None,
+    hold: Annotated[bool, typer.Option("--hold", help="Keep an accepted batch until `publish`.")] = False,
     actor: Actor = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
@@ -47,6 +48,7 @@ def run(
                     batch=batch,
                     reference_date=reference_date,
                     params=parse_params(params),
+                    hold=hold,
                     actor=actor,
                     on_progress=listener,
                 )

@@ -96,9 +96,12 @@ def _headline(report: "RunReport") -> str:
     checks = f" Checks: {counts}." if counts else ""
     match report.disposition:
         case "published":
-            return f"published as publication {report.publication}.{checks}"
+            waived = "waived, and " if report.blocking else ""
+            return f"{waived}published as publication {report.publication}.{checks}"
         case "unchanged":
             return f"the same as publication {report.base_publication}, so nothing new was published.{checks}"
+        case "held":
+            return f"held until someone publishes it.{checks}"
         case None:
             return checks.strip() or "not finished yet."
     return f"nothing was published.{checks}"
@@ -135,6 +138,8 @@ def _next_command(here: Session, report: "RunReport", live: "Live | None", has_r
         table = next(iter(live.rows))
         name = table if table.isidentifier() else quoting.name(table)
         return here.command("query", report.dataset, f"FROM published.{name} LIMIT 5")
+    if report.disposition == "held" and (live and live.publication) == report.base_publication:
+        return here.command("publish", report.run_id, "--reason", "…")
     if has_rows and any(check.failing_rows for check in report.blocking):
         return here.command("runs", "rows", report.run_id)
     return f"mend the cause above, then {_run_command(here, report)}" if report.blocking else _run_command(here, report)

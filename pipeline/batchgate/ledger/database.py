@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -54,6 +54,14 @@ class Ledger:
     def writing(self) -> Iterator[LedgerWriter]:
         with self._transaction("BEGIN IMMEDIATE") as con:
             yield LedgerWriter(con)
+
+    def copy_to(self, path: Path) -> None:
+        """One consistent state, whatever is being written."""
+        try:
+            with closing(self._connect()) as source, closing(sqlite3.connect(path)) as target:
+                source.backup(target)
+        except sqlite3.Error as error:
+            raise WorkspaceError(f"Cannot copy the ledger to {path}: {error}. Check both disks.") from error
 
     def needs_migration(self) -> bool:
         with self._transaction("BEGIN") as con:

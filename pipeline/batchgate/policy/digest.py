@@ -10,6 +10,8 @@ from batchgate.policy.model import Policy
 _NO_EFFECT = {
     "description": True,
     "batch": True,
+    "approval": True,
+    "retention": True,
     "params": {"__all__": {"description"}},
     "tables": {
         "__all__": {

@@ -183,6 +183,10 @@ class Table(Section):
         return [name for name, column in self.columns.items() if column.sensitive]
 
 
+class Retention(Section):
+    inputs: Literal["not_accepted", "all"] = "not_accepted"
+
+
 class Policy(Section):
     dataset: Annotated[str, AfterValidator(names.dataset)]
     description: str = ""
@@ -192,4 +196,6 @@ class Policy(Section):
     params: dict[str, Param] = {}
     calendar: Calendar = Calendar()
     sql_timeout_seconds: Annotated[int, Field(ge=1, le=86_400)] = 120
+    approval: Literal["automatic", "required"] = "automatic"
+    retention: Retention = Retention()
     profile: Literal["sample", "full"] = "sample"

@@ -1,0 +1,73 @@
+"""A consistent copy of a workspace, taken while it is in use.
+
+The ledger is copied first. Every file that it names was complete by then and never changes, so the rest can follow.
+"""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from batchgate import digests, durable
+from batchgate.errors import RequestError
+from batchgate.layout import Layout, writable
+from batchgate.ledger.database import Ledger
+from batchgate.publish.recover import recover
+from batchgate.records import Record
+from batchgate.store import Store
+
+
+class Backup(Record):
+    path: Path
+    runs: int
+    files: int
+    damaged: tuple[str, ...]
+    """Files that are missing in the workspace, or whose copy does not have the recorded digest."""
+
+
+def back_up(store: Store, target: Path) -> Backup:
+    if target.is_relative_to(store.layout.root):
+        raise RequestError("A backup cannot be inside the workspace. Name a folder outside it.")
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise RequestError(f"{target} is not an empty folder. Name a new one.")
+    draft = Layout(target.with_name(f".{target.name}-{secrets.token_hex(4)}"))
+    durable.make_folder(draft.root)
+    try:
+        store.ledger.copy_to(draft.ledger)
+        wanted = dict(_recorded_files(Ledger(draft.ledger)))
+        runs = {Path(name).parts[1] for name in wanted if name.startswith("runs/")}
+        for run_id in runs:
+            durable.make_folder(draft.run(run_id).path, mode=0o700)
+        damaged = tuple(_copy(store.layout.root, draft.root, wanted))
+        durable.sync_tree(draft.root)
+        durable.install(draft.root, target)
+    finally:
+        shutil.rmtree(draft.root, ignore_errors=True)
+    recover(Store.open(Layout(target)))
+    return Backup(path=target, runs=len(runs), files=len(wanted), damaged=damaged)
+
+
+def _recorded_files(copy: Ledger) -> Iterator[tuple[str, str]]:
+    with copy.reading() as ledger:
+        for run in ledger.runs():
+            folder = Layout.RELATIVE.run(run.run_id).path
+            yield from (
+                ((folder / name).as_posix(), digest) for name, digest in ledger.report(run.run_id).evidence.items()
+            )
+        for pointer in ledger.pointers():
+            for number in range(1, pointer.publication + 1):
+                yield from ((file.path, file.digest) for file in ledger.manifest(pointer.dataset, number).files)
+
+
+def _copy(source: Path, target: Path, wanted: dict[str, str]) -> Iterator[str]:
+    """Yields the files that are not what was recorded. Equal files become hard links."""
+    intact: dict[str, Path] = {}
+    for name, digest in wanted.items():
+        if not (source / name).is_file():
+            yield name
+        elif digest in intact:
+            writable(target / name).hardlink_to(intact[digest])
+        elif digests.is_intact(Path(shutil.copy(source / name, writable(target / name))), digest):
+            intact[digest] = target / name
+        else:
+            yield name

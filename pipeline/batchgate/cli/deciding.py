@@ -1,0 +1,82 @@
+"""The commands that return to a run that is over."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from batchgate.cli import terminal, verdict
+from batchgate.cli.options import Actor, AsJson, Params, Reason, Run, WorkspaceDir, parse_params, session
+from batchgate.cli.terminal import say, text
+
+if TYPE_CHECKING:
+    from batchgate.replay import Replay
+    from batchgate.report import CheckResult
+
+
+def publish(
+    context: typer.Context,
+    run: Run,
+    reason: Reason,
+    waive: Annotated[
+        list[str] | None, typer.Option(metavar="CHECK", help="A failed check's id. Name each one.")
+    ] = None,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Publish a held run, or waive a rejection.
+
+    Example: batchgate publish last --waive orders.amount.min --reason "a refund"
+    """
+    with session(context, workspace, as_json) as here:
+        report = here.workspace.publish(run, reason=reason, waive=waive or (), actor=actor)
+        if as_json:
+            terminal.print_json(report)
+            return
+        say(
+            text("PUBLISHED", "bold green"),
+            f"  {report.dataset}: run {report.run_id} is publication {report.publication}.",
+        )
+        if waive:
+            say(f"The verdict stays {report.outcome}. Consumers see the waiver in audit.checks.")
+
+
+def replay(
+    context: typer.Context,
+    run: Run,
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="See what this policy would decide.")] = None,
+    params: Params = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Judge a run's data again. It never publishes.
+
+    Exits 0 if the verdict is the same, even a rejection. Example: batchgate replay last --policy looser.yaml
+    """
+    with session(context, workspace, as_json) as here:
+        with terminal.progress() as listener:
+            result = here.workspace.replay(run, policy=policy, params=parse_params(params), on_progress=listener)
+        if as_json:
+            terminal.print_json(result)
+        else:
+            _show_replay(result)
+    raise typer.Exit(0 if result.is_same else 1)
+
+
+def _show_replay(result: "Replay") -> None:
+    word = text("SAME", "bold green") if result.is_same else text("DIFFERENT", "bold red")
+    policy = "the recorded policy" if result.is_recorded_policy else "this policy"
+    say(word, f"  run {result.run_id} was {result.recorded_outcome}, and under {policy} it is {result.outcome}.")
+    if result.differences:
+        rows = ([text(each.check), _side(each.recorded), _side(each.replayed)] for each in result.differences)
+        terminal.table(["check", "recorded", "now"], rows, indent=2)
+    if result.reading_carried_over:
+        say("The input was not kept, so the reading checks (schema and type) were carried over.")
+    for library, (then, now) in result.changed_versions.items():
+        say(f"{library} was {then or 'not recorded'}, and is now {now or 'not used'}.")
+
+
+def _side(check: "CheckResult | None") -> Text:
+    return text(f"{check.status} ({check.observed_text})", verdict.STYLES[check.status]) if check else text("-", "dim")

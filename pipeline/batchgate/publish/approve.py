@@ -1,0 +1,61 @@
+"""Publish a sealed run on someone's word: one that was held, or a rejected one with each failed check waived."""
+
+from collections.abc import Sequence
+
+from batchgate import wording
+from batchgate.errors import RequestError
+from batchgate.manifest import Waiver
+from batchgate.publish import files
+from batchgate.publish.commit import commit_run, require_base, sealed_table
+from batchgate.report import CheckResult, RunReport
+from batchgate.store import Store
+
+_RUN_AGAIN = "Run the batch again."
+
+
+def approve(store: Store, run: str, actor: str, reason: str, waive: Sequence[str]) -> RunReport:
+    with store.ledger.reading() as ledger:
+        report = ledger.report(run)
+        _require_sealed(report)
+        require_base(ledger.live_number(report.dataset), report)
+    _require_exact_waivers(report, waive)
+    sealed = [file for name in report.tables for file in sealed_table(report, name).files]
+    files.require_intact(store.layout, sealed, _RUN_AGAIN)
+    waivers = [Waiver(check=id_, run_id=report.run_id, actor=actor, reason=reason) for id_ in dict.fromkeys(waive)]
+    commit_run(store, report, actor, reason, waivers)
+    with store.ledger.reading() as ledger:
+        return ledger.report(report.run_id)
+
+
+def can_be_waived(check: CheckResult) -> bool:
+    """Not where rows or values were lost on the way in, or where nobody knows what is being waived."""
+    return check.status == "fail" and check.rule not in ("schema", "type")
+
+
+def _require_sealed(report: RunReport) -> None:
+    run = f"Run {report.run_id}"
+    if report.published:
+        raise RequestError(f"{run} is already publication {report.publication}. To bring it back, use `rollback --to`.")
+    if report.disposition == "unchanged":
+        raise RequestError(
+            f"{run} brought the same rows as publication {report.base_publication}. Nothing is left to do."
+        )
+    if report.outcome == "running":
+        raise RequestError(f"{run} is still running. Wait for its verdict.")
+    if report.outcome == "cancelled" or report.verdict is None:
+        raise RequestError(f"{run} {'was cancelled' if report.verdict else 'reached no verdict'}. {_RUN_AGAIN}")
+
+
+def _require_exact_waivers(report: RunReport, waive: Sequence[str]) -> None:
+    if firm := [check.id for check in report.blocking if not can_be_waived(check)]:
+        raise RequestError(
+            f"{wording.listing(firm)} cannot be waived: `schema`, `type` and an inconclusive check never can. "
+            f"Mend the batch or the policy. {_RUN_AGAIN}"
+        )
+    failed = [check.id for check in report.blocking]
+    for id_ in waive:
+        if id_ not in failed:
+            raise RequestError(f"'{id_}' is not among this run's failed checks. {wording.suggestion(id_, failed)}")
+    if left := [id_ for id_ in failed if id_ not in waive]:
+        flags = " ".join(f"--waive {id_}" for id_ in left)
+        raise RequestError(f"Run {report.run_id} was rejected. To publish it, waive each failed check by name: {flags}")

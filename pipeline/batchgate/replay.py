@@ -1,0 +1,129 @@
+"""Judge a run's sealed data again, and say what came out differently. It never publishes."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from batchgate import digests, reference
+from batchgate.errors import EvidenceError, RequestError
+from batchgate.evidence.libraries import library_versions
+from batchgate.judge import Case, Loaded, judge
+from batchgate.layout import RunFolder
+from batchgate.policy.load import load_policy
+from batchgate.policy.model import Policy
+from batchgate.policy.params import resolve_params
+from batchgate.progress import Progress
+from batchgate.records import Record
+from batchgate.report import CheckResult, Outcome, RunReport
+from batchgate.store import Store
+
+
+class Difference(Record):
+    check: str
+    recorded: CheckResult | None
+    replayed: CheckResult | None
+
+
+class Replay(Record):
+    run_id: str
+    is_same: bool
+    """The outcome is the same, and no check that warned or blocked has come, gone or changed."""
+    recorded_outcome: Outcome
+    outcome: Outcome
+    policy_digest: str
+    is_recorded_policy: bool
+    reading_carried_over: bool
+    """The input is gone, so `schema` and `type` rest on the recorded reading."""
+    differences: tuple[Difference, ...]
+    changed_versions: dict[str, tuple[str | None, str | None]]
+    """Then and now, by library."""
+    checks: tuple[CheckResult, ...]
+
+
+def replay(
+    store: Store, run: str, other_policy: Path | None, params: Mapping[str, object], progress: Progress
+) -> Replay:
+    with store.ledger.reading() as ledger:
+        recorded = ledger.report(run)
+        base = ledger.manifest(recorded.dataset, recorded.base_publication) if recorded.base_publication else None
+    if recorded.verdict is None:
+        raise RequestError(f"Run {recorded.run_id} reached no verdict, so there is nothing to replay.")
+    if params and other_policy is None:
+        raise RequestError("A replay uses the recorded parameters. --param goes with --policy.")
+    folder = store.layout.run(recorded.run_id)
+    has_input = any(path.startswith("input/") for path in recorded.evidence)
+    _require_intact(
+        folder, recorded, ("policy.yaml", "input/") if has_input else ("policy.yaml", "loaded/", "unreadable/")
+    )
+    own = load_policy(folder.policy)
+    file = load_policy(other_policy) if other_policy else own
+    policy = file.policy
+    if policy.dataset != recorded.dataset:
+        raise RequestError(f"That policy is for '{policy.dataset}', but the run is of '{recorded.dataset}'.")
+    if not has_input:
+        _require_the_same_reading(own.policy, policy)
+    # A date means the end of that day, in whichever timezone the policy has.
+    is_a_date = recorded.reference_time == reference.resolve(recorded.reference_date, recorded.timezone).moment
+    moment = reference.resolve(recorded.reference_date if is_a_date else recorded.reference_time, policy.timezone)
+    values = resolve_params(policy, {k: v for k, v in recorded.params.items() if k in policy.params} | dict(params))
+    batch = folder.input if has_input else Loaded(folder, {n: table.reading for n, table in recorded.tables.items()})
+    case = Case(policy, batch, moment, values, base, store.layout.root)
+    with (
+        tempfile.TemporaryDirectory(prefix="batchgate-") as temporary,
+        judge(case, recorded, RunFolder(Path(temporary)), progress) as (_, replayed),
+    ):
+        differences = tuple(_differences(recorded, replayed))
+    is_recorded_policy = file.digest == own.digest and values == recorded.params
+    now = library_versions()
+    return Replay(
+        run_id=recorded.run_id,
+        is_same=replayed.verdict == recorded.verdict
+        and not any(is_recorded_policy or _is_notable(each) for each in differences),
+        recorded_outcome=recorded.verdict,
+        outcome=replayed.verdict or "inconclusive",
+        policy_digest=file.digest,
+        is_recorded_policy=is_recorded_policy,
+        reading_carried_over=not has_input,
+        differences=differences,
+        changed_versions={
+            name: (recorded.versions.get(name), now.get(name))
+            for name in sorted({*recorded.versions, *now})
+            if recorded.versions.get(name) != now.get(name)
+        },
+        checks=replayed.checks,
+    )
+
+
+def _require_intact(folder: RunFolder, report: RunReport, needed: tuple[str, ...]) -> None:
+    for name, digest in report.evidence.items():
+        if name.startswith(needed) and not digests.is_intact(folder.path / name, digest):
+            raise EvidenceError(f"{folder.path / name} is damaged or gone, so the run cannot be replayed. Restore it.")
+
+
+def _require_the_same_reading(recorded: Policy, other: Policy) -> None:
+    def reading(policy: Policy, name: str) -> object:
+        table = policy.tables[name]
+        columns = [(column, c.type, c.format, c.null_values) for column, c in table.columns.items()]
+        zone = policy.timezone if any(c.type.kind == "timestamptz" for c in table.columns.values()) else None
+        return columns, zone, table.source, table.read, table.extra_columns == "reject"
+
+    for name in other.tables:
+        if name not in recorded.tables or reading(other, name) != reading(recorded, name):
+            raise RequestError(
+                f"That policy reads '{name}' in another way, and this run's input was not kept. Use `check` on the "
+                "batch. To keep the input of later runs, set `retention: {inputs: all}`."
+            )
+
+
+def _differences(recorded: RunReport, replayed: RunReport) -> Iterator[Difference]:
+    before, after = ({check.id: check for check in report.checks} for report in (recorded, replayed))
+    for id_ in before | after:
+        old, new = before.get(id_), after.get(id_)
+        if not (old and new and (old.status, old.observed) == (new.status, new.observed)):
+            yield Difference(check=id_, recorded=old, replayed=new)
+
+
+def _is_notable(difference: Difference) -> bool:
+    return any(
+        check and check.status not in ("pass", "skipped") for check in (difference.recorded, difference.replayed)
+    )

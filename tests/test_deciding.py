@@ -1,0 +1,109 @@
+"""Holding, waiving and replaying."""
+
+import shutil
+
+import pytest
+
+from batchgate import RequestError, replay
+from harness import check, column, observed
+
+TABLE = "t: {columns: {id: {type: integer, max: 2}, v: {type: integer, min: 0}}}"
+WAIVED = "SELECT id, status, waived_by, waiver_reason FROM audit.checks WHERE waived"
+
+
+@pytest.mark.parametrize("top, flags", [("", ["--hold"]), ("approval: required", [])])
+def test_a_held_batch_waits_for_publish(p, top, flags):
+    p.declare(TABLE, top)
+    out = p.cli("run", p.policy, "--batch", p.batch(column(1)), *flags).stdout
+    assert "Next: batchgate publish" in out and not p.is_published()
+    assert (p.workspace.show("last").outcome, p.workspace.show("last").disposition) == ("accepted", "held")
+    assert p.json("publish", "last", "--reason", "looked at it")["publication"] == 1 and p.rows() == [("1", "1")]
+    assert "already publication 1" in p.cli("publish", "last", "--reason", "again", exit=2).stderr
+
+
+def test_a_waiver_names_each_check_keeps_the_verdict_and_follows_the_rows(p):
+    p.declare(TABLE)
+    run = p.run(column(1, -1, 1)).run_id
+    for waive, words in [
+        ([], "--waive t.id.max --waive t.v.min"),
+        (["t.v.min"], "t.id.max"),
+        (["t.v.mn"], "'t.v.min'"),
+    ]:
+        with pytest.raises(RequestError, match=words):
+            p.workspace.publish(run, reason="a refund", waive=waive)
+    report = p.workspace.publish(run, reason="a refund", waive=["t.v.min", "t.id.max"], actor="on-call")
+    assert (report.outcome, report.published, observed(report)) == ("rejected", True, {"t.id.max": 1, "t.v.min": 1})
+    waivers = [(id_, "fail", "on-call", "a refund") for id_ in ("t.id.max", "t.v.min")]
+    assert (len(p.rows()), p.read(WAIVED)) == (3, waivers)
+    p.run(column(1))
+    assert p.read(WAIVED) == []
+    p.workspace.rollback("d", reason="back")
+    assert p.read(WAIVED) == waivers
+
+
+@pytest.mark.parametrize(
+    "files, id_", [(column("2.6"), "t.v.type"), ({"t.csv": "id\n1\n"}, "t.schema"), (column(None), "t.m")]
+)
+def test_what_cannot_be_waived(p, files, id_):
+    p.declare("t: {columns: {id: integer, v: integer}, checks: [{name: m, metric: sum(v), min: 0}]}")
+    run = p.run(files).run_id
+    with pytest.raises(RequestError, match=f"{id_}.* cannot be waived"):
+        p.workspace.publish(run, reason="please", waive=[id_])
+
+
+def test_a_run_whose_base_moved_or_whose_rows_changed_is_refused(p):
+    p.declare(TABLE)
+    overtaken = p.run(column(1), hold=True)
+    p.run(column(2))
+    assert "Run the batch again" in p.cli("publish", overtaken.run_id, "--reason", "x", exit=2).stderr
+    sealed = p.folder(p.run(column(3), hold=True)) / "sealed" / "t.parquet"
+    sealed.chmod(0o644)
+    sealed.write_bytes(b"changed")
+    assert "damaged" in p.cli("publish", "last", "--reason", "x", exit=2).stderr and p.rows() == [("1", "2")]
+
+
+def test_replay_uses_the_recorded_policy_parameters_reference_and_baseline(p):
+    p.declare(
+        "t: {columns: {id: integer, v: {type: date, fresh_within: 1d}}, checks: ["
+        "{name: q, assert: id <= $most, on_fail: quarantine}, {name: m, metric: count(*), max_change: 100%}]}",
+        "params: {most: integer}",
+    )
+    runs = []
+    for rows in (1, 3, 4):
+        batch = p.batch(column(*["2026-10-01"] * rows))
+        runs.append(p.run(batch, params={"most": 2 if rows == 3 else 9}))
+        shutil.rmtree(batch)
+    p.policy.unlink()
+    for run in runs:
+        result = p.workspace.replay(run.run_id)
+        assert (result.is_same, result.reading_carried_over, result.checks) == (True, True, run.checks)
+    assert "carried over" in p.cli("replay", runs[0].run_id).stdout and len(p.workspace.runs()) == 3
+
+
+def test_replay_with_another_policy_reads_a_kept_input_again(p):
+    p.declare(TABLE)
+    run = p.run(column("2.6")).run_id
+    assert p.json("replay", run)["outcome"] == "rejected"
+    p.declare(TABLE.replace("v: {type: integer", "v: {type: float"))
+    result = p.json("replay", run, "--policy", p.policy, exit=1)
+    assert (result["outcome"], result["reading_carried_over"]) == ("accepted", False)
+    assert [each["check"] for each in result["differences"]] == ["t.v.type"] and not p.is_published()
+
+
+@pytest.mark.parametrize("top, exit", [("", 2), ("retention: {inputs: all}", 0)])
+def test_another_reading_needs_the_input(p, top, exit):
+    p.declare(TABLE, top)
+    p.run(column(1))
+    p.declare(TABLE.replace("v: {type: integer", "v: {required: true, type: float"))
+    assert ("inputs: all" in p.cli("replay", "last", "--policy", p.policy, exit=exit).stderr) == (exit == 2)
+
+
+def test_replay_names_changed_libraries_and_damaged_evidence(p, monkeypatch):
+    p.declare(TABLE)
+    report = p.run(column(-1))
+    monkeypatch.setattr(replay, "library_versions", lambda: report.versions | {"duckdb": "9.0"})
+    result = p.workspace.replay("last")
+    assert (result.is_same, result.changed_versions) == (True, {"duckdb": (report.versions["duckdb"], "9.0")})
+    assert check(result, "t.v.min").status == "fail"
+    (p.folder(report) / "input" / "t.csv").unlink()
+    assert "t.csv is damaged or gone" in p.cli("replay", "last", exit=1).stderr
