@@ -8,10 +8,11 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from batchgate import digests, durable
+from batchgate import digests, durable, locks
 from batchgate.errors import RequestError
 from batchgate.layout import Layout, writable
 from batchgate.ledger.database import Ledger
+from batchgate.ledger.reader import LedgerReader
 from batchgate.publish.recover import recover
 from batchgate.records import Record
 from batchgate.store import Store
@@ -26,6 +27,11 @@ class Backup(Record):
 
 
 def back_up(store: Store, target: Path) -> Backup:
+    with locks.hold(store.layout.prune_lock):
+        return _back_up(store, target)
+
+
+def _back_up(store: Store, target: Path) -> Backup:
     if target.is_relative_to(store.layout.root):
         raise RequestError("A backup cannot be inside the workspace. Name a folder outside it.")
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
@@ -34,7 +40,9 @@ def back_up(store: Store, target: Path) -> Backup:
     durable.make_folder(draft.root)
     try:
         store.ledger.copy_to(draft.ledger)
-        wanted = dict(_recorded_files(Ledger(draft.ledger)))
+        with Ledger(draft.ledger).reading() as ledger:
+            gone = ledger.pruned_paths()
+            wanted = {name: digest for name, digest in _recorded_files(ledger) if name not in gone}
         runs = {Path(name).parts[1] for name in wanted if name.startswith("runs/")}
         for run_id in runs:
             durable.make_folder(draft.run(run_id).path, mode=0o700)
@@ -47,16 +55,13 @@ def back_up(store: Store, target: Path) -> Backup:
     return Backup(path=target, runs=len(runs), files=len(wanted), damaged=damaged)
 
 
-def _recorded_files(copy: Ledger) -> Iterator[tuple[str, str]]:
-    with copy.reading() as ledger:
-        for run in ledger.runs():
-            folder = Layout.RELATIVE.run(run.run_id).path
-            yield from (
-                ((folder / name).as_posix(), digest) for name, digest in ledger.report(run.run_id).evidence.items()
-            )
-        for pointer in ledger.pointers():
-            for number in range(1, pointer.publication + 1):
-                yield from ((file.path, file.digest) for file in ledger.manifest(pointer.dataset, number).files)
+def _recorded_files(ledger: LedgerReader) -> Iterator[tuple[str, str]]:
+    for run in ledger.runs():
+        folder = Layout.RELATIVE.run(run.run_id).path
+        yield from (((folder / name).as_posix(), digest) for name, digest in ledger.report(run.run_id).evidence.items())
+    for pointer in ledger.pointers():
+        for number in range(1, pointer.publication + 1):
+            yield from ((file.path, file.digest) for file in ledger.manifest(pointer.dataset, number).files)
 
 
 def _copy(source: Path, target: Path, wanted: dict[str, str]) -> Iterator[str]:

@@ -70,8 +70,13 @@ class Layout:
 
     @property
     def commit_lock(self) -> Path:
-        """Short: held for a commit or a converge, so a rollback never waits behind a long run."""
+        """Short: held for a commit, a converge or a prune, so a rollback never waits behind a long run."""
         return self.root / "locks" / "commit"
+
+    @property
+    def prune_lock(self) -> Path:
+        """A backup holds it, so that no file goes while it is being copied."""
+        return self.root / "locks" / "prune"
 
     def dataset_lock(self, dataset: str) -> Path:
         """Long: the runs of one dataset queue on it."""

@@ -96,6 +96,15 @@ class TableReport(Record):
     reading: Reading
 
 
+class Retention(Record):
+    """What `prune` keeps of a dataset, as its newest run's policy had it. None means all."""
+
+    runs: int | None = None
+    publications: int | None = None
+    days: int = 0
+    grace_minutes: int = 60
+
+
 class RunError(Record):
     code: str
     message: str
@@ -120,6 +129,7 @@ class RunReport(Record):
     reference_source: ReferenceSource
     timezone: str
     params: dict[str, str] = {}
+    retention: Retention = Retention()
     versions: dict[str, str] = {}
     tables: dict[str, TableReport] = {}
     checks: tuple[CheckResult, ...] = ()

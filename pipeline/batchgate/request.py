@@ -15,7 +15,7 @@ from batchgate.layout import RunFolder
 from batchgate.manifest import Manifest
 from batchgate.policy.load import PolicyFile, load_policy
 from batchgate.policy.params import resolve_params
-from batchgate.report import RunReport
+from batchgate.report import Retention, RunReport
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class Request:
             reference_source=moment.source,
             timezone=policy.timezone,
             params=self.params,
+            retention=Retention(**policy.retention.model_dump(exclude={"inputs"})),
             versions=library_versions(),
             evidence={RunFolder(Path()).policy.name: digests.of_text(self.policy_file.text)},
         )

@@ -17,6 +17,7 @@ from batchgate.layout import Layout
 from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest
 from batchgate.progress import Listener, Progress
+from batchgate.prune import Pruning, prune
 from batchgate.publish import commit, views
 from batchgate.publish.approve import approve
 from batchgate.publish.recover import recover
@@ -110,6 +111,11 @@ class Workspace:
 
         with self._open() as store:
             return replay(store, run, _path(policy), params or {}, Progress(on_progress))
+
+    def prune(self, dataset: str | None = None, *, dry_run: bool = False, actor: str | None = None) -> Pruning:
+        """Remove the files that each dataset's `retention` no longer asks for. Reports and events stay."""
+        with self._open() as store:
+            return prune(store, dataset, _actor(actor), dry_run=dry_run)
 
     def backup(self, folder: StrPath) -> Backup:
         """Copy the workspace into a new folder, which is then a workspace itself."""

@@ -7,8 +7,34 @@ import typer
 
 from batchgate import wording
 from batchgate.cli import terminal
-from batchgate.cli.options import AsJson, WorkspaceDir, session
+from batchgate.cli.options import Actor, AsJson, WorkspaceDir, session
 from batchgate.cli.terminal import say, text
+
+
+def prune(
+    context: typer.Context,
+    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remove what `retention` no longer asks for.
+
+    Example: batchgate prune --dry-run
+    """
+    with session(context, workspace, as_json) as here:
+        result = here.workspace.prune(dataset, dry_run=dry_run, actor=actor)
+        if as_json:
+            terminal.print_json(result)
+        elif not result.paths:
+            say("Nothing to remove. A dataset keeps everything unless its policy sets `retention`.")
+        else:
+            listed = set(result.paths)
+            for path in result.paths:
+                if listed.isdisjoint(map(str, Path(path).parents)):
+                    say(path, indent=2)
+            say(f"{'That would free' if dry_run else 'Removed. That freed'} {result.bytes_freed / 1e6:,.1f} MB.")
 
 
 def backup(

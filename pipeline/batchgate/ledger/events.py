@@ -9,7 +9,7 @@ from batchgate.records import Record
 FORMAT = 1
 GENESIS = digests.PREFIX + "0" * 64
 
-Kind = Literal["run_started", "run_judged", "run_finished", "published", "rolled_back"]
+Kind = Literal["run_started", "run_judged", "run_finished", "published", "rolled_back", "pruned"]
 
 
 class Event(Record):

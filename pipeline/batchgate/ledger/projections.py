@@ -1,9 +1,9 @@
 """How each event changes the ledger's other tables. Nothing else writes them."""
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from batchgate.ledger.events import Event
-from batchgate.ledger.schema import datasets, publications, runs
+from batchgate.ledger.schema import datasets, pruned, publications, runs
 
 
 def apply(con: Connection, event: Event) -> None:
@@ -24,3 +24,13 @@ def apply(con: Connection, event: Event) -> None:
             number, id_ = event.data["manifest"]["publication"], event.data["manifest"]["id"]
             con.execute(insert(publications).values(dataset=event.dataset, number=number, id=id_, seq=event.seq))
             con.execute(update(datasets).where(datasets.c.name == event.dataset).values(live=number))
+            # The same rows, published again, bring their file back.
+            tables = event.data["manifest"]["tables"].values()
+            _forget_pruned(con, [file["path"] for table in tables for file in table["files"]])
+        case "pruned":
+            _forget_pruned(con, event.data["paths"])
+            con.execute(insert(pruned), [{"path": path} for path in event.data["paths"]])
+
+
+def _forget_pruned(con: Connection, paths: list[str]) -> None:
+    con.execute(delete(pruned).where(pruned.c.path == bindparam("gone")), [{"gone": path} for path in paths])

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, and_, select
 from batchgate import wording
 from batchgate.errors import RequestError
 from batchgate.ledger.events import Event
-from batchgate.ledger.schema import datasets, events, publications, runs
+from batchgate.ledger.schema import datasets, events, pruned, publications, runs
 from batchgate.manifest import Manifest
 from batchgate.report import RunReport, RunSummary
 
@@ -66,6 +66,10 @@ class LedgerReader:
         query = select(runs).order_by(runs.c.start_seq.desc()).limit(limit)
         rows = self.con.execute(query.where(runs.c.dataset == dataset) if dataset else query)
         return [RunSummary.model_validate(dict(row)) for row in rows.mappings()]
+
+    def pruned_paths(self) -> set[str]:
+        """Relative to the workspace."""
+        return set(self.con.scalars(select(pruned.c.path)))
 
     def unfinished_runs(self) -> list[str]:
         return list(self.con.scalars(select(runs.c.run_id).where(runs.c.outcome == "running")))

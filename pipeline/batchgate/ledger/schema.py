@@ -49,6 +49,9 @@ datasets = Table(
     Column("live", Integer),
 )
 
+pruned = Table("pruned", metadata, Column("path", Text, primary_key=True))
+"""Recorded files that may be missing."""
+
 APPEND_ONLY = tuple(
     f"CREATE TRIGGER events_no_{verb.lower()} BEFORE {verb} ON events "
     "BEGIN SELECT RAISE(ABORT, 'events are append-only'); END"

@@ -12,6 +12,7 @@ from pydantic import (
     NonNegativeInt,
     PlainSerializer,
     PlainValidator,
+    PositiveInt,
     create_model,
     model_validator,
 )
@@ -185,6 +186,10 @@ class Table(Section):
 
 class Retention(Section):
     inputs: Literal["not_accepted", "all"] = "not_accepted"
+    runs: PositiveInt | None = None
+    publications: PositiveInt | None = None
+    days: Annotated[int, Field(ge=0, le=100_000)] = 0
+    grace_minutes: Annotated[int, Field(ge=0, le=1_000_000)] = 60
 
 
 class Policy(Section):

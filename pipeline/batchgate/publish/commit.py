@@ -100,6 +100,8 @@ def require_base(live: int | None, report: RunReport) -> None:
 @contextmanager
 def _committing(store: Store, manifest: Manifest) -> Iterator[LedgerWriter]:
     """Build the version, commit it together with whatever the caller adds, and converge."""
+    if gone := [file.path for file in manifest.files if not (store.layout.root / file.path).exists()]:
+        raise RequestError(f"{gone[0]} was pruned just now. Nothing was published.")
     versions.build(store.layout, manifest)
     with store.ledger.writing() as ledger:
         if (ledger.live_number(manifest.dataset) or 0) + 1 != manifest.publication:

@@ -44,3 +44,4 @@ def upgrade() -> None:
         Column("seq", Integer, ForeignKey("events.seq"), nullable=False),
     )
     op.create_table("datasets", Column("name", Text, primary_key=True), Column("live", Integer))
+    op.create_table("pruned", Column("path", Text, primary_key=True))
