@@ -14,6 +14,7 @@ from batchgate.errors import RequestError
 from batchgate.evidence.query import QueryResult, Snapshot, answer
 from batchgate.evidence.rows import FailingRow, failing_rows
 from batchgate.layout import Layout
+from batchgate.ledger.events import Event
 from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest
 from batchgate.progress import Listener, Progress
@@ -26,6 +27,7 @@ from batchgate.status import DatasetStatus, status_of
 from batchgate.store import Store
 
 if TYPE_CHECKING:
+    from batchgate.audit.results import Checkpoint, Export, Verification
     from batchgate.learn.result import LearnedPolicy
     from batchgate.replay import Replay
     from batchgate.trial import TrialReport
@@ -167,6 +169,42 @@ class Workspace:
         """Publish an earlier publication again: by default the live one's parent."""
         with self._open() as store:
             return commit.roll_back(store, dataset, to, _actor(actor), _said(reason, "reason"))
+
+    def audit_log(self, dataset: str | None = None, *, run: str | None = None) -> list[Event]:
+        """Oldest first."""
+        with self._reading() as ledger:
+            if dataset is not None:
+                ledger.require_dataset(dataset)
+            run_id = None if run is None else ledger.report(run).run_id
+            return [e for e in ledger.events() if dataset in (None, e.dataset) and run_id in (None, e.run_id)]
+
+    def audit_verify(
+        self, *, checkpoint: "Checkpoint | StrPath | None" = None, bundle: StrPath | None = None
+    ) -> "Verification":
+        """Check the workspace, or else a bundle, and change nothing. Damage is a result, not an exception."""
+        from batchgate.audit import checkpoints
+        from batchgate.audit.verify import verify
+        from batchgate.audit.verify_bundle import verify_bundle
+
+        head = checkpoints.read(Path(checkpoint)) if isinstance(checkpoint, str | os.PathLike) else checkpoint
+        with failures.explained():
+            return verify(self._layout, head) if bundle is None else verify_bundle(Path(bundle), head)
+
+    def audit_checkpoint(self) -> "Checkpoint":
+        """The head of the history, to keep elsewhere."""
+        from batchgate.audit import checkpoints
+
+        with self._reading() as ledger:
+            return checkpoints.take(ledger)
+
+    def audit_export(
+        self, run: str, *, out: StrPath, with_rows: bool = False, reveal: bool = False, force: bool = False
+    ) -> "Export":
+        """Write a bundle that verifies without the workspace. It holds cell values only if `with_rows`."""
+        from batchgate.audit.export import export
+
+        with self._open() as store:
+            return export(store, run, Path(out), with_rows=with_rows, reveal=reveal, force=force)
 
     @contextmanager
     def _open(self, *, create: bool = False) -> Iterator[Store]:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from batchgate.cli import datasets, deciding, demo, gating, learning, runs, upkeep
+from batchgate.cli import audit, datasets, deciding, demo, gating, learning, runs, upkeep
 from batchgate.cli.options import WorkspaceDir
 from batchgate.version import __version__
 
@@ -18,6 +18,7 @@ def _group(summary: str) -> typer.Typer:
 
 app = _group("Load a batch, judge it against a policy, and publish it only if it is accepted.")
 runs_app = _group("See what happened.")
+audit_app = _group("Prove what happened.")
 
 
 def _print_version(is_asked: bool) -> None:
@@ -52,3 +53,8 @@ app.add_typer(runs_app, name="runs")
 runs_app.command("list")(runs.list_runs)
 runs_app.command("show")(runs.show)
 runs_app.command("rows")(runs.rows)
+app.add_typer(audit_app, name="audit")
+audit_app.command("log")(audit.log)
+audit_app.command("verify")(audit.verify)
+audit_app.command("checkpoint")(audit.checkpoint)
+audit_app.command("export")(audit.export)

@@ -1,5 +1,6 @@
 """Open the ledger's SQLite file, and run transactions on it."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -21,11 +22,16 @@ _BUSY_SECONDS = 60
 _RESTORE = "Restore it from a backup. batchgate never starts a new history in its place."
 
 
+class DamagedLedger(WorkspaceError):
+    """As opposed to one that is whole but out of reach."""
+
+
 class Ledger:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path = path
+        connect = self._connect_read_only if read_only else self._connect
         # No pool: a connection must not outlive its transaction, or cross a fork.
-        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
+        self._engine = create_engine("sqlite://", creator=connect, poolclass=NullPool)
 
     @classmethod
     def create(cls, path: Path) -> None:
@@ -88,6 +94,19 @@ class Ledger:
         con.execute("PRAGMA foreign_keys = ON")
         return con
 
+    def _connect_read_only(self) -> sqlite3.Connection:
+        """Leaves the files as they are: `rw` would fold in a crash's log, and `ro` would leave a new one behind."""
+        if Path(f"{self.path}-wal").exists():
+            mode = "mode=ro"
+        elif os.statvfs(self.path).f_flag & os.ST_RDONLY:
+            mode = "immutable=1"
+        else:
+            mode = "mode=rw"
+        con = sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+        con.execute("PRAGMA query_only = ON")
+        con.text_factory = lambda stored: stored.decode(errors="replace")
+        return con
+
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
         try:
@@ -98,10 +117,10 @@ class Ledger:
         except DBAPIError as error:
             raise self._explain(error.orig) from error
         except (ValidationError, NoResultFound) as error:
-            raise WorkspaceError(f"The ledger {self.path} holds a damaged record. {_RESTORE}") from error
+            raise DamagedLedger(f"The ledger {self.path} holds a damaged record. {_RESTORE}") from error
 
     def _explain(self, error: BaseException | None) -> WorkspaceError:
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_CONSTRAINT")):
-            return WorkspaceError(f"The ledger {self.path} is damaged ({error}). {_RESTORE}")
+            return DamagedLedger(f"The ledger {self.path} is damaged ({error}). {_RESTORE}")
         return WorkspaceError(f"Cannot use the ledger {self.path}: {error}. Check its disk and its permissions.")

@@ -1,8 +1,9 @@
 """The ledger's read-only face. One reader sees one consistent state."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, and_, select
+from sqlalchemy import Connection, LargeBinary, and_, cast, select
 
 from batchgate import wording
 from batchgate.errors import RequestError
@@ -17,6 +18,14 @@ class Pointer:
     dataset: str
     publication: int
     id: str
+
+
+@dataclass(frozen=True)
+class StoredEvent:
+    seq: int
+    body: bytes
+    hash: str | None
+    """None where only the bytes were kept, as in a bundle."""
 
 
 class LedgerReader:
@@ -60,6 +69,14 @@ class LedgerReader:
 
     def event(self, seq: int) -> Event:
         return Event.model_validate_json(self.con.scalars(select(events.c.body).where(events.c.seq == seq)).one())
+
+    def events(self) -> Iterator[Event]:
+        """Oldest first."""
+        return (Event.model_validate_json(stored.body) for stored in self.stored_events())
+
+    def stored_events(self) -> Iterator[StoredEvent]:
+        query = select(events.c.seq, cast(events.c.body, LargeBinary), events.c.hash).order_by(events.c.seq)
+        return (StoredEvent(seq, body or b"", str(digest)) for seq, body, digest in self.con.execute(query))
 
     def runs(self, dataset: str | None = None, limit: int | None = None) -> list[RunSummary]:
         """Newest first."""

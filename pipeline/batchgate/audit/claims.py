@@ -1,0 +1,48 @@
+"""What the events say that a workspace holds."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import select
+
+from batchgate.audit.history import MALFORMED
+from batchgate.audit.results import Findings
+from batchgate.layout import Layout
+from batchgate.ledger import schema
+from batchgate.ledger.reader import LedgerReader
+
+
+@dataclass
+class Claims:
+    files: dict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """Each path in the workspace, and the digests recorded for it."""
+    runs: set[str] = field(default_factory=set)
+    sealed_runs: set[str] = field(default_factory=set)
+    publications: dict[tuple[str, str], int] = field(default_factory=dict)
+    """Each one's number, by its dataset and id."""
+
+
+def claims_of(ledger: LedgerReader, findings: Findings) -> Claims:
+    claims = Claims()
+    for run_id in ledger.con.scalars(select(schema.runs.c.run_id)).all():
+        claims.runs.add(run_id)
+        try:
+            evidence = ledger.report(run_id).evidence
+        except MALFORMED:
+            findings.damaged(f"run {run_id}", "Its report cannot be read, so its files were not checked.")
+            continue
+        for name, digest in evidence.items():
+            claims.sealed_runs.add(run_id)
+            claims.files[Layout.RELATIVE.run(run_id).path / name].add(digest)
+    for row in ledger.con.execute(select(schema.publications)).all():
+        try:
+            manifest = ledger.manifest(row.dataset, row.number)
+        except MALFORMED:
+            subject = f"publication {row.number} of {row.dataset}"
+            findings.damaged(subject, "Its manifest cannot be read, so its files were not checked.")
+            continue
+        claims.publications[row.dataset, row.id] = row.number
+        for file in manifest.files:
+            claims.files[Path(file.path)].add(file.digest)
+    return claims

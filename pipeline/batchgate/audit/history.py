@@ -1,0 +1,89 @@
+"""Walk the hash chain over the stored bytes, and replay its events into a scratch ledger."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+from sqlalchemy import Connection, NullPool, create_engine, insert
+from sqlalchemy.exc import SQLAlchemyError
+
+from batchgate import digests
+from batchgate.audit.results import Findings
+from batchgate.errors import RequestError
+from batchgate.ledger import projections, schema
+from batchgate.ledger.events import FORMAT, GENESIS, Event
+from batchgate.ledger.reader import LedgerReader, StoredEvent
+
+MALFORMED = (LookupError, TypeError, ValueError, OverflowError, SQLAlchemyError, RequestError)
+"""What using an event raises when its data is not what its kind calls for."""
+
+
+@dataclass
+class History:
+    ledger: LedgerReader
+    """Holds only what follows from the events, so a changed table cannot steer the other checks."""
+    hashes: dict[int, str] = field(default_factory=dict)
+    """Computed from the bytes, by position."""
+
+    @property
+    def head(self) -> int:
+        return max(self.hashes, default=0)
+
+
+@contextmanager
+def replayed(stored: Iterable[StoredEvent], findings: Findings) -> Iterator[History]:
+    # SQLite keeps a database without a name in memory, and spills it to a temporary file.
+    engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(""), poolclass=NullPool)
+    with engine.connect() as con:
+        schema.metadata.create_all(con)
+        history = History(LedgerReader(con))
+        before, links = 0, {GENESIS}
+        for each in stored:
+            digest = history.hashes[each.seq] = digests.PREFIX + hashlib.sha256(each.body).hexdigest()
+            subject = f"event {each.seq}"
+            if each.seq > before + 1:
+                gap = f"event {before + 1}" if each.seq == before + 2 else f"events {before + 1} to {each.seq - 1}"
+                findings.damaged(gap, "Missing from the chain.")
+            event = _parse(each.body)
+            if each.hash not in (None, digest):
+                findings.damaged(subject, "Its bytes do not match its recorded hash.")
+            elif event is None:
+                findings.damaged(subject, "Not an event that this batchgate can read. A newer one may have written it.")
+            elif event.seq != each.seq:
+                findings.damaged(subject, f"Out of place: it was written as event {event.seq}.")
+            elif each.seq == before + 1 and event.previous not in links:
+                findings.damaged(subject, "It does not follow from the event before it. One of them was changed.")
+            if event is not None and not _apply(con, event, each, digest):
+                findings.damaged(subject, "It cannot be applied after the events before it.")
+            # Either digest will do, so that one changed event is not blamed on the next as well.
+            before, links = each.seq, {digest, each.hash or digest}
+        yield history
+
+
+def refuse_if_damaged(findings: Findings, refused: str) -> None:
+    if findings.damage:
+        first = findings.damage[0]
+        raise RequestError(
+            f"{refused}, because {first.subject} is damaged. {first.message} "
+            "See all the damage with `batchgate audit verify`."
+        )
+
+
+def _parse(body: bytes) -> Event | None:
+    try:
+        event = Event.model_validate_json(body)
+    except ValidationError:
+        return None
+    return event if event.format <= FORMAT else None
+
+
+def _apply(con: Connection, event: Event, stored: StoredEvent, digest: str) -> bool:
+    try:
+        con.execute(insert(schema.events).values(seq=stored.seq, body=stored.body.decode(), hash=digest))
+        projections.apply(con, event)
+    except MALFORMED:
+        return False
+    return True

@@ -1,0 +1,42 @@
+"""Check the ledger's file, and that its other tables are what the events give."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Table, select
+
+from batchgate.audit.results import Findings
+from batchgate.layout import Layout
+from batchgate.ledger import schema
+
+
+def check_file(con: Connection, findings: Findings) -> None:
+    # A damaged index gives wrong answers while every row is right.
+    if (problems := list(con.exec_driver_sql("PRAGMA integrity_check").scalars())) != ["ok"]:
+        findings.damaged(Layout.RELATIVE.ledger, f"SQLite finds it damaged: {problems[0]}")
+    triggers = set(con.exec_driver_sql("SELECT sql FROM sqlite_master WHERE type = 'trigger'").scalars())
+    if not triggers >= set(schema.APPEND_ONLY):
+        findings.note(Layout.RELATIVE.ledger, "A trigger that keeps its events append-only was removed or changed.")
+
+
+def compare(stored: Connection, replayed: Connection, findings: Findings) -> None:
+    for table in schema.metadata.sorted_tables:
+        if table is schema.events:
+            continue
+        found, wanted = _rows(stored, table), _rows(replayed, table)
+        for key in wanted | found:
+            subject = f"ledger table {table.name}, row {' '.join(map(str, key))}"
+            if key not in found:
+                findings.damaged(subject, "Missing, though the events give it.")
+            elif key not in wanted:
+                findings.damaged(subject, "No event gives it.")
+            elif changes := [
+                f"{column} is {found[key][column]!r}, but the events give {value!r}"
+                for column, value in wanted[key].items()
+                if found[key][column] != value
+            ]:
+                findings.damaged(subject, f"Its {'; '.join(changes)}.")
+
+
+def _rows(con: Connection, table: Table) -> dict[tuple[Any, ...], dict[str, Any]]:
+    rows = con.execute(select(table)).mappings()
+    return {tuple(row[column.name] for column in table.primary_key): dict(row) for row in rows}

@@ -1,0 +1,61 @@
+"""Verify a workspace as it lies. Nothing is locked, repaired or written."""
+
+from contextlib import ExitStack
+
+from batchgate.audit import checkpoints, files, leftovers, live, tables
+from batchgate.audit.claims import claims_of
+from batchgate.audit.history import replayed
+from batchgate.audit.results import Checkpoint, Findings, Verification
+from batchgate.errors import RequestError, WorkspaceError
+from batchgate.layout import Layout
+from batchgate.ledger.database import DamagedLedger, Ledger
+from batchgate.store import has_ledger
+
+_IF_SHORT = "It was cut off, or an older copy of the workspace was restored."
+
+
+def verify(layout: Layout, checkpoint: Checkpoint | None) -> Verification:
+    findings = Findings()
+    try:
+        events, compared = _check(layout, checkpoint, findings)
+    except DamagedLedger as error:
+        findings.damaged(Layout.RELATIVE.ledger, f"{error} Nothing else was checked.")
+        events = compared = 0
+    return Verification(
+        events=events, files=compared, checkpoint=checkpoint, damage=tuple(findings.damage), notes=tuple(findings.notes)
+    )
+
+
+def _check(layout: Layout, checkpoint: Checkpoint | None, findings: Findings) -> tuple[int, int]:
+    """Returns how many events and files it checked."""
+    ledger = _open(layout)
+    shown = live.targets(layout)
+    with ExitStack() as stack:
+        # One snapshot, given up before the slow part. All that it names was sealed before it, and never changes.
+        with ledger.reading() as stored:
+            history = stack.enter_context(replayed(stored.stored_events(), findings))
+            tables.check_file(stored.con, findings)
+            tables.compare(stored.con, history.ledger.con, findings)
+        if checkpoint:
+            checkpoints.compare(history, checkpoint, findings, if_short=_IF_SHORT)
+        claims = claims_of(history.ledger, findings)
+        leftovers.note(layout, claims, history.ledger.unfinished_runs(), findings)
+        live.check(layout, shown, history.ledger, claims, findings)
+        files.check(layout.root, claims.files, findings)
+        return len(history.hashes), len(claims.files)
+
+
+def _open(layout: Layout) -> Ledger:
+    try:
+        exists = has_ledger(layout)
+    except WorkspaceError as error:
+        raise DamagedLedger(str(error)) from error
+    if not exists:
+        raise RequestError(f"There is no workspace at {layout.root}. Name one with --workspace, or give --bundle.")
+    ledger = Ledger(layout.ledger, read_only=True)
+    if ledger.needs_migration():
+        raise RequestError(
+            f"The ledger {layout.ledger} is from an older batchgate, and verifying changes nothing. "
+            "Upgrade it with `batchgate status`, then verify again."
+        )
+    return ledger
