@@ -18,6 +18,7 @@ def test_a_backup_taken_during_a_run_restores_to_a_working_workspace(p):
     assert [run.outcome for run in p.workspace.runs()] == ["failed", "rejected", "accepted", "accepted"]
     assert (p.rows(), p.lines(rejected)) == ([("1", "2")], [2])
     assert stat.S_IMODE(p.folder(first).stat().st_mode) == 0o700 and p.workspace.replay(first.run_id).is_same
+    assert p.workspace.audit_verify().damage == ()
     p.workspace.rollback("d", reason="a test")
     assert p.rows() == [("1", "1")] and p.run(column(4)).publication == 4
 

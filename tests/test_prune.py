@@ -33,7 +33,7 @@ def test_what_is_live_a_rollback_target_or_a_baseline_stays_and_the_rest_goes(p)
     for refused in (lambda: p.workspace.replay(reports[0].run_id), lambda: p.workspace.rollback("d", reason="x", to=1)):
         with pytest.raises(RequestError, match=r"pruned|gone"):
             refused()
-    assert p.workspace.backup(p.root / "b").damaged == ()
+    assert p.workspace.backup(p.root / "b").damaged == p.workspace.audit_verify().damage == ()
     p.workspace.rollback("d", reason="x")
     assert p.rows() == [("1", "3")]
 

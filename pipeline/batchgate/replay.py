@@ -46,8 +46,7 @@ def replay(
     with store.ledger.reading() as ledger:
         recorded = ledger.report(run)
         base = ledger.manifest(recorded.dataset, recorded.base_publication) if recorded.base_publication else None
-        if any(path.startswith(f"runs/{recorded.run_id}/") for path in ledger.pruned_paths()):
-            raise RequestError(f"The files of run {recorded.run_id} were pruned. `runs show` still has its report.")
+        ledger.require_unpruned(recorded.run_id)
     if recorded.verdict is None:
         raise RequestError(f"Run {recorded.run_id} reached no verdict, so there is nothing to replay.")
     if params and other_policy is None:

@@ -45,4 +45,6 @@ def claims_of(ledger: LedgerReader, findings: Findings) -> Claims:
         claims.publications[row.dataset, row.id] = row.number
         for file in manifest.files:
             claims.files[Path(file.path)].add(file.digest)
+    for path in ledger.pruned_paths():
+        claims.files.pop(Path(path), None)
     return claims

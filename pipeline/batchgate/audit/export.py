@@ -27,6 +27,7 @@ def export(store: Store, run: str, out: Path, *, with_rows: bool, reveal: bool, 
     with store.ledger.reading() as ledger, replayed(ledger.stored_events(), findings) as history:
         refuse_if_damaged(findings, _REFUSED)
         report = history.ledger.report(run)
+        ledger.require_unpruned(report.run_id)
         _require_exportable(report, with_rows, reveal)
         index = bundle.Index(run_id=report.run_id, with_rows=with_rows, head=checkpoints.head_of(history))
         draft = out.with_name(f".draft-{secrets.token_hex(6)}")

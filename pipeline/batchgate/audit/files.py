@@ -7,37 +7,35 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from batchgate import digests
-from batchgate.audit.results import Findings
 
 CHANGED = "Changed: its bytes do not match its recorded digest."
 
 
-def check(root: Path, recorded: Mapping[Path, set[str]], findings: Findings) -> None:
-    problems: dict[Path, str] = {}
+def problems(root: Path, recorded: Mapping[Path, set[str]]) -> dict[Path, str]:
+    found: dict[Path, str] = {}
     # Loaded, sealed and published rows are mostly one file under three names.
     by_inode: dict[tuple[int, int], list[Path]] = defaultdict(list)
     for path in recorded:
         try:
             status = (root / path).stat()
         except OSError as error:
-            problems[path] = unreadable(error)
+            found[path] = unreadable(error)
             continue
         if stat.S_ISREG(status.st_mode):
             by_inode[status.st_dev, status.st_ino].append(path)
         else:
-            problems[path] = "Not a regular file."
+            found[path] = "Not a regular file."
     pool = ThreadPoolExecutor()
     try:
         for paths, hashing in [(paths, pool.submit(digests.of_file, root / paths[0])) for paths in by_inode.values()]:
             try:
-                problems |= {path: CHANGED for path in paths if recorded[path] != {hashing.result()}}
+                found |= {path: CHANGED for path in paths if recorded[path] != {hashing.result()}}
             except OSError as error:
-                problems |= dict.fromkeys(paths, unreadable(error))
+                found |= dict.fromkeys(paths, unreadable(error))
     finally:
         # Ctrl-C must not wait for the rest of the workspace.
         pool.shutdown(cancel_futures=True)
-    for path in sorted(problems):
-        findings.damaged(path, problems[path])
+    return found
 
 
 def unreadable(error: OSError) -> str:

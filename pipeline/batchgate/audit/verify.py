@@ -34,6 +34,7 @@ def _check(layout: Layout, checkpoint: Checkpoint | None, findings: Findings) ->
         # One snapshot, given up before the slow part. All that it names was sealed before it, and never changes.
         with ledger.reading() as stored:
             history = stack.enter_context(replayed(stored.stored_events(), findings))
+            pruned_before = stored.pruned_paths()
             tables.check_file(stored.con, findings)
             tables.compare(stored.con, history.ledger.con, findings)
         if checkpoint:
@@ -41,7 +42,13 @@ def _check(layout: Layout, checkpoint: Checkpoint | None, findings: Findings) ->
         claims = claims_of(history.ledger, findings)
         leftovers.note(layout, claims, history.ledger.unfinished_runs(), findings)
         live.check(layout, shown, history.ledger, claims, findings)
-        files.check(layout.root, claims.files, findings)
+        problems = files.problems(layout.root, claims.files)
+        # A prune may have run since the snapshot.
+        with ledger.reading() as stored:
+            since = stored.pruned_paths() - pruned_before
+        for path in sorted(problems):
+            if path.as_posix() not in since:
+                findings.damaged(path, problems[path])
         return len(history.hashes), len(claims.files)
 
 

@@ -88,6 +88,11 @@ class LedgerReader:
         """Relative to the workspace."""
         return set(self.con.scalars(select(pruned.c.path)))
 
+    def require_unpruned(self, run_id: str) -> None:
+        in_folder = pruned.c.path.startswith(f"runs/{run_id}/", autoescape=True)
+        if self.con.scalar(select(pruned.c.path).where(in_folder).limit(1)):
+            raise RequestError(f"The files of run {run_id} were pruned. `runs show` still has its report.")
+
     def unfinished_runs(self) -> list[str]:
         return list(self.con.scalars(select(runs.c.run_id).where(runs.c.outcome == "running")))
 

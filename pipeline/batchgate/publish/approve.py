@@ -17,6 +17,7 @@ def approve(store: Store, run: str, actor: str, reason: str, waive: Sequence[str
     with store.ledger.reading() as ledger:
         report = ledger.report(run)
         _require_sealed(report)
+        ledger.require_unpruned(report.run_id)
         require_base(ledger.live_number(report.dataset), report)
     _require_exact_waivers(report, waive)
     sealed = [file for name in report.tables for file in sealed_table(report, name).files]

@@ -1,0 +1,186 @@
+"""Stop real processes at the durable steps of a command, and check what is left.
+
+The soak: python tests/faults.py --kills 1000
+"""
+
+import argparse
+import errno
+import itertools
+import multiprocessing
+import os
+import random
+import signal
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import sqlalchemy
+
+from batchgate import BatchgateError, Workspace, durable, prune
+from harness import DAY, Project, column
+
+COMMANDS = ("run", "publish", "rollback", "prune")
+FAULTS = ("kill", "disk error")
+
+# Children fork from a server that has the libraries loaded, so each costs a fraction of a start.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["batchgate.workspace", "batchgate.run", "batchgate.sources.dlt_load", "harness"])
+
+
+def _child(root, verb, options, stop_at, fault, steps):
+    """A step is the moment before, or after, an fsync, a rename, a link, a removal or a ledger commit."""
+
+    def step():
+        steps.value += 1
+        if steps.value == stop_at and fault == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if steps.value == stop_at:
+            raise OSError(errno.ENOSPC, "No space left on device", "here")
+
+    def watch(owner, name, applies=lambda *_: True):
+        real = getattr(owner, name)
+
+        def watched(*arguments):
+            if not applies(*arguments):
+                return real(*arguments)
+            step()
+            real(*arguments)
+            return None if name == "sync" else step()
+
+        setattr(owner, name, watched)
+
+    for name in ("sync", "install", "hard_link"):
+        watch(durable, name)
+    watch(prune, "remove")
+    watch(sqlalchemy.Connection, "commit", lambda con: con.connection.dbapi_connection.total_changes)
+    try:
+        getattr(Workspace(root), verb)(**options)
+    except BatchgateError as error:
+        lost_a_race = fault is None and error.exit_code == 2
+        if not lost_a_race and (fault != "disk error" or steps.value < stop_at):
+            raise
+
+
+class Scene:
+    """A dataset of two tables that always hold the same number, and the commands that can be stopped on it."""
+
+    def __init__(self, root):
+        self.p = Project(root)
+        columns = "{columns: {id: integer, v: integer}}"
+        self.p.declare(f"t: {columns}, u: {columns}", "retention: {runs: 1, publications: 1, grace_minutes: 0}")
+        self._value = 0
+
+    def batch(self):
+        self._value += 1
+        return self.p.batch(column(self._value) | {"u.csv": column(self._value)["t.csv"]})
+
+    def seen(self):
+        """The publication that a consumer sees, and its value. It must be whole."""
+        if not self.p.is_published():
+            return None
+        [(number, t, u)] = self.p.read("SELECT publication, t.v, u.v FROM audit.publication, published.t, published.u")
+        assert t == u
+        return number, t
+
+    def prepare(self, command):
+        """Returns its options, and the value that consumers see once it has committed."""
+        if command == "run":
+            return {"policy": self.p.policy, "batch": self.batch(), "reference_date": DAY}, self._value
+        if command == "publish":
+            return {"run": self.p.run(self.batch(), hold=True).run_id, "reason": "x"}, self._value
+        if command == "rollback":
+            number, value = self.seen()
+            self.p.run(self.batch())
+            return {"dataset": "d", "reason": "x", "to": number}, value
+        self.p.run(self.batch())
+        return {}, self._value
+
+    def start(self, verb, options, stop_at=0, fault=None):
+        steps = PROCESSES.Value("i", 0, lock=False)
+        child = PROCESSES.Process(target=_child, args=(self.p.workspace.path, verb, options, stop_at, fault, steps))
+        child.start()
+        child.steps = steps
+        return child
+
+    def attempt(self, verb, options, stop_at, fault):
+        """Returns how many steps it reached."""
+        child = self.start(verb, options, stop_at, fault)
+        child.join()
+        steps = child.steps
+        assert child.exitcode == (-signal.SIGKILL if fault == "kill" and 0 < stop_at <= steps.value else 0)
+        return steps.value
+
+    def stop(self, command, stop_at, fault="kill", in_recovery_at=0):
+        """Stop a command at a step, and then its recovery. Returns the steps that each reached."""
+        options, value = self.prepare(command)
+        before = self.seen()
+        allowed = {before, before if command == "prune" else ((before[0] if before else 0) + 1, value)}
+        reached = self.attempt(command, options, stop_at, fault)
+        assert self.seen() in allowed
+        if not (self.p.workspace.path / "ledger.sqlite").exists():
+            return reached, 0
+        self.require_sound()
+        recovery = self.attempt("status", {}, in_recovery_at, "kill") if in_recovery_at else 0
+        assert self.seen() in allowed
+        statuses = self.p.workspace.status()
+        live = statuses[0].publication if statuses else None
+        assert self.seen() in allowed and (self.seen() or [None])[0] == live
+        runs = self.p.workspace.runs()
+        assert all(run.outcome != "running" for run in runs)
+        if command in ("run", "publish") and runs:
+            assert (self.seen() == before) or runs[0].publication == live
+            assert (self.seen() != before) or runs[0].publication in (None, before and before[0])
+        self.require_sound()
+        return reached, recovery
+
+    def require_sound(self):
+        assert self.p.workspace.audit_verify().damage == ()
+
+
+def sweep(root, command, fault, first=1, stride=1):
+    """Stop the command at each step in turn. Returns how many times it was stopped."""
+    scene = Scene(root)
+    scene.p.run(scene.batch())
+    stops = 0
+    for stop_at in itertools.count(first, stride):
+        if scene.stop(command, stop_at, fault, in_recovery_at=stop_at % 3 + 1)[0] < stop_at:
+            break
+        stops += 1
+    assert scene.p.run(scene.batch()).published
+    return stops
+
+
+def _sweep_every_step(case):
+    with tempfile.TemporaryDirectory() as root:
+        return sweep(Path(root), *case)
+
+
+def _soak(seed, kills):
+    chance, done, lengths = random.Random(seed), Counter(), dict.fromkeys(COMMANDS, 60)
+    while done.total() < kills:
+        with tempfile.TemporaryDirectory() as root:
+            scene = Scene(Path(root))
+            scene.p.run(scene.batch())
+            for _ in range(15):
+                command, in_recovery_at = chance.choice(COMMANDS), chance.randint(1, 4)
+                stop_at = chance.randint(1, max(lengths[command], 12))
+                reached, recovery = scene.stop(command, stop_at, in_recovery_at=in_recovery_at)
+                if reached < stop_at:
+                    lengths[command] = reached
+                done.update({command: reached == stop_at, "recovery": recovery == in_recovery_at})
+            assert scene.p.run(scene.batch()).published
+    return done
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=1000)
+    wanted, workers, start = parser.parse_args().kills, os.cpu_count(), time.monotonic()
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        cases = list(itertools.product(COMMANDS, FAULTS))
+        for (command, fault), stops in zip(cases, pool.map(_sweep_every_step, cases), strict=True):
+            print(f"{command}: a {fault} at each of {stops} steps", flush=True)
+        total = sum(pool.map(_soak, range(workers), [-(-wanted // workers)] * workers), Counter())
+    print(f"{total.total()} kills in {time.monotonic() - start:.0f} s, with nothing torn or lost: {dict(total)}")

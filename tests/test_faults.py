@@ -1,0 +1,70 @@
+"""A quick share of the faults. The soak in faults.py tries every step."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from batchgate import BatchgateError, Workspace
+from faults import COMMANDS, FAULTS, Scene, sweep
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_stopped_command_tears_and_loses_nothing(tmp_path, command, fault):
+    assert sweep(tmp_path, command, fault, first=1 + FAULTS.index(fault), stride=5 if command == "run" else 3) >= 2
+
+
+@pytest.mark.parametrize("stop_at", range(1, 9))
+def test_a_kill_while_the_workspace_is_being_created(tmp_path, stop_at):
+    scene = Scene(tmp_path)
+    scene.stop("run", stop_at)
+    assert scene.p.run(scene.batch()).publication == 1
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_disk_that_fills_at_any_point_of_a_run(tmp_path, small_disk):
+    scene = Scene(tmp_path)
+    scene.p.workspace = Workspace(small_disk / "ws")
+    scene.p.run(scene.batch())
+    endings = set()
+    for kibibytes in [0, 16, *range(40, 200, 16), 300, 450, 600, 2000]:
+        before, (options, value) = scene.seen(), scene.prepare("run")
+        (filler := small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - kibibytes * 1024))
+        try:
+            report = scene.p.workspace.run(**options)
+            endings.add(report.error.code if report.error else report.disposition)
+        except BatchgateError as error:
+            endings.add(error.code)
+        filler.unlink()
+        assert scene.seen() in (before, (before[0] + 1, value))
+        scene.require_sound()
+    assert {"disk", "published"} <= endings <= {"disk", "workspace", "published"}
+
+
+def test_eight_runs_race_with_rollbacks_while_a_reader_joins_both_tables(tmp_path):
+    scene = Scene(tmp_path)
+    scene.p.run(scene.batch())
+    scene.p.run(scene.batch())
+    rollback = ("rollback", {"dataset": "d", "reason": "x", "to": 1})
+    jobs = [("run", scene.prepare("run")[0]) for _ in range(8)]
+    racers = [scene.start(verb, options) for verb, options in jobs]
+    numbers = []
+    while any(racer.is_alive() for racer in racers):
+        numbers.append(scene.seen()[0])
+        if len(racers) < 8 + min(4, numbers[-1] - 2):
+            racers.append(scene.start(*rollback))
+    assert [racer.exitcode for racer in racers] == [0] * len(racers) and numbers == sorted(numbers)
+    runs = scene.p.workspace.runs()
+    assert len(runs) == 10 and {run.disposition for run in runs} <= {"published", "stale"}
+    rollbacks = sum(event.kind == "rolled_back" for event in scene.p.workspace.audit_log())
+    assert rollbacks > 0 and scene.seen()[0] == rollbacks + sum(run.disposition == "published" for run in runs)
+    scene.require_sound()
