@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from batchgate import failures
 from batchgate.backup import Backup, back_up
 from batchgate.errors import RequestError
-from batchgate.evidence.query import QueryResult, Snapshot, answer
+from batchgate.evidence.query import QueryResult, answer
 from batchgate.evidence.rows import FailingRow, failing_rows
 from batchgate.layout import Layout
 from batchgate.ledger.events import Event
@@ -19,8 +19,8 @@ from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest
 from batchgate.progress import Listener, Progress
 from batchgate.prune import Pruning, prune
-from batchgate.publish import commit, views
 from batchgate.publish.approve import approve
+from batchgate.publish import commit
 from batchgate.publish.recover import recover
 from batchgate.report import RunReport, RunSummary
 from batchgate.status import DatasetStatus, status_of
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from batchgate.audit.results import Checkpoint, Export, Verification
     from batchgate.learn.result import LearnedPolicy
     from batchgate.replay import Replay
+    from batchgate.review.export import ExportedRows
     from batchgate.trial import TrialReport
 
 StrPath = str | os.PathLike[str]
@@ -157,11 +158,30 @@ class Workspace:
         folder = self._layout.run(report.run_id)
         return failing_rows(folder, report, check=check, limit=limit, per_check=per_check, reveal=reveal)
 
-    def query(self, dataset: str, sql: str, *, limit: int | None = None, reveal: bool = False) -> QueryResult:
-        """Run one SELECT on the live publication."""
+    def export_rows(
+        self, run: str, out: StrPath, *, check: str | None = None, limit: int | None = None, reveal: bool = False
+    ) -> "ExportedRows":
+        """Write a run's failing rows to a .csv, .parquet or .xlsx file."""
+        from batchgate.review.export import export_rows
+
+        with failures.explained():
+            return export_rows(self._layout, self.show(run), Path(out), check=check, limit=limit, reveal=reveal)
+
+    def query(
+        self,
+        dataset: str,
+        sql: str,
+        *,
+        run: str | None = None,
+        publication: int | None = None,
+        limit: int | None = None,
+        reveal: bool = False,
+    ) -> QueryResult:
+        """Run one SELECT on the live publication, an earlier one, or a run's sealed candidate."""
+        from batchgate.review import sides
+
         with self._reading() as ledger:
-            manifest = ledger.manifest(dataset)
-        snapshot = Snapshot(self.path, manifest.tables, views.audit_views(manifest), manifest.timezone)
+            snapshot = sides.snapshot(ledger, self.path, dataset, run, publication)
         with failures.explained():
             return answer(snapshot, sql, limit=limit, reveal=reveal)
 

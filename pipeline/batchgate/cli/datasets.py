@@ -54,6 +54,8 @@ def query(
     context: typer.Context,
     dataset: Dataset,
     sql: Annotated[str, typer.Argument(metavar="SQL", help="One DuckDB SELECT.")],
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Read this run's candidate.")] = None,
+    publication: Annotated[int | None, typer.Option(metavar="N", help="Read this publication.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, max=10**12, metavar="N", help="Default: 100, or all with --json.")
     ] = None,
@@ -61,12 +63,13 @@ def query(
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read the live data.
+    """Read the live data, an earlier publication, or a run's candidate.
 
     Example: batchgate query shop "SELECT count(*) FROM published.orders"
     """
     with session(context, workspace, as_json) as here:
-        result = here.workspace.query(dataset, sql, limit=limit or (None if as_json else _SHOWN_ROWS), reveal=reveal)
+        most = limit or (None if as_json else _SHOWN_ROWS)
+        result = here.workspace.query(dataset, sql, run=run, publication=publication, limit=most, reveal=reveal)
         if as_json:
             keys = _distinct(result.columns)
             terminal.print_json_list(dict(zip(keys, row, strict=True)) for row in result.rows)

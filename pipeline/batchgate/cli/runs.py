@@ -1,12 +1,13 @@
 """`batchgate runs …`"""
 
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from batchgate import wording
-from batchgate.cli import terminal, verdict
+from batchgate.cli import review, terminal, verdict
 from batchgate.cli.options import AsJson, Reveal, Run, WorkspaceDir, session
 from batchgate.cli.terminal import cell, say, text
 
@@ -77,8 +78,10 @@ def rows(
     run: Run,
     check: Annotated[str | None, typer.Option(metavar="ID", help="Only this check's rows.")] = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, max=10**12, metavar="N", help="Default: 20 a check, or all with --json.")
+        int | None,
+        typer.Option(min=1, max=10**12, metavar="N", help="Default: 20 a check, or all with --json or --out."),
     ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write them to a .csv, .parquet or .xlsx.")] = None,
     reveal: Reveal = False,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
@@ -88,6 +91,9 @@ def rows(
     Example: batchgate runs rows last --check orders.amount.min
     """
     with session(context, workspace, as_json) as here:
+        if out is not None:
+            review.show_export(here.workspace.export_rows(run, out, check=check, limit=limit, reveal=reveal), as_json)
+            return
         report = here.workspace.show(run)
         per_check = None if as_json or limit else _ROWS_PER_CHECK
         found = here.workspace.rows(report.run_id, check=check, limit=limit, per_check=per_check, reveal=reveal)

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ class QueryResult:
 class Snapshot:
     root: Path
     tables: Mapping[str, PublishedTable]
-    audit_views: Iterable[tuple[str, str]]
+    audit_views: Sequence[tuple[str, str]]
     timezone: str
 
 
@@ -46,7 +46,8 @@ def answer(snapshot: Snapshot, sql: str, *, limit: int | None, reveal: bool) -> 
         for name, query in snapshot.audit_views:
             con.execute(f"CREATE VIEW {name} AS {query}")
         engine.close_off(con, files)
-        columns, found = _fetch(con, sql, limit, list(snapshot.tables))
+        known = [*(f"published.{name}" for name in snapshot.tables), *(name for name, _ in snapshot.audit_views)]
+        columns, found = _fetch(con, sql, limit, known)
     sensitive = {c.name for table in snapshot.tables.values() for c in table.columns if c.sensitive and not reveal}
     masked = tuple(sorted(name for name in sensitive if name in columns or name.lower() in sql.lower()))
     shown = found[:limit]
@@ -83,7 +84,5 @@ def _fetch(
     except duckdb.Error as error:
         if engine.is_machine_fault(error) or engine.is_interruption(error):
             raise
-        known = ", ".join(f"published.{name}" for name in tables)
-        raise RequestError(
-            f"The query failed: {error}\nThe tables are {known}, audit.publication and audit.checks."
-        ) from None
+        known = f"{', '.join(tables[:-1])} and {tables[-1]}"
+        raise RequestError(f"The query failed: {error}\nThe tables are {known}.") from None

@@ -44,13 +44,18 @@ def failing_rows(
     per_check: int | None = None,
     reveal: bool = False,
 ) -> Iterator[FailingRow]:
-    """By check, file and line. A check that passed within its tolerance is listed only when asked for by name."""
+    """By check, file and line."""
+    return _read(folder, listings_of(folder, report, check), limit, per_check, reveal)
+
+
+def listings_of(folder: RunFolder, report: RunReport, check: str | None) -> dict[str, Listing]:
+    """A check that passed within its tolerance is listed only when asked for by name."""
     ids = [result.id for result in report.checks]
     if check is not None and check not in ids:
         raise RequestError(f"Run {report.run_id} has no check '{check}'. {wording.suggestion(check, ids)}")
     wanted = [check] if check else [result.id for result in report.checks if result.status != "pass"]
     listings = _index(folder, report).checks
-    return _read(folder, {id_: listings[id_] for id_ in wanted if id_ in listings}, limit, per_check, reveal)
+    return {id_: listings[id_] for id_ in wanted if id_ in listings}
 
 
 def sample_rows(folder: RunFolder, report: RunReport) -> tuple[FailingRow, ...]:

@@ -1,0 +1,88 @@
+"""A run's failing rows as one table in a file, to send to the supplier."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from batchgate import engine, quoting
+from batchgate.errors import RequestError
+from batchgate.evidence.rows import CHECK, FILE, LINE, MASK, Listing, listings_of
+from batchgate.layout import Layout
+from batchgate.records import Record
+from batchgate.report import RunReport
+from batchgate.review.formats import WRITERS, Sheet
+from batchgate.review.output import drafted
+
+_ORIGIN = pa.schema({"check": pa.string(), "file": pa.string(), "line": pa.int64()})
+
+
+class ExportedRows(Record):
+    run_id: str
+    path: Path
+    format: str
+    rows: int
+    masked: tuple[str, ...]
+
+
+def export_rows(
+    layout: Layout, report: RunReport, out: Path, *, check: str | None, limit: int | None, reveal: bool
+) -> ExportedRows:
+    kind = out.suffix.lower().removeprefix(".")
+    if kind not in WRITERS:
+        raise RequestError(f"The name '{out.name}' does not say which format. End it in .csv, .parquet or .xlsx.")
+    if report.outcome == "running":
+        raise RequestError(f"Run {report.run_id} is still running. Try again when it has finished.")
+    folder = layout.run(report.run_id)
+    listings = listings_of(folder, report, check)
+    with drafted(out, layout) as draft, engine.connect(draft.parent) as con:
+        sources = {
+            id_: f"FROM {quoting.parquet([folder.failing / listing.file])} WHERE {CHECK} = {quoting.text(id_)}"
+            for id_, listing in listings.items()
+        }
+        cells = {id_: con.sql(source).columns[len(_ORIGIN) :] for id_, source in sources.items()}
+        names = list(dict.fromkeys(name for own in cells.values() for name in own))
+        masked = {id_: () if reveal else _masked(listing, cells[id_]) for id_, listing in listings.items()}
+        queries = [_aligned(source, names, cells[id_], masked[id_]) for id_, source in sources.items()]
+        rows = sum(engine.value(con, f"SELECT count(*) {source}") for source in sources.values())
+        rows = rows if limit is None else min(rows, limit)
+        schema = pa.schema([*_ORIGIN, *((heading, pa.string()) for heading in _headings(names))])
+        WRITERS[kind](Sheet(schema, rows, _batches(con, queries, schema, rows)), draft)
+    return ExportedRows(run_id=report.run_id, path=out, format=kind, rows=rows, masked=_all_of(masked))
+
+
+def _masked(listing: Listing, cells: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in listing.masked if name in cells)
+
+
+def _all_of(masked: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
+    return tuple(sorted({name for names in masked.values() for name in names}))
+
+
+def _aligned(source: str, names: Sequence[str], own: Sequence[str], masked: Sequence[str]) -> str:
+    """One check's rows, under the columns of all the checks."""
+    values = []
+    for index, name in enumerate(names):
+        value = quoting.name(name) if name in own else "NULL"
+        if name in masked:
+            value = f"CASE WHEN {value} IS NOT NULL THEN {quoting.text(MASK)} END"
+        values.append(f"CAST({value} AS VARCHAR) AS c{index}")
+    return f"SELECT {', '.join([CHECK, FILE, LINE, *values])} {source} ORDER BY {FILE}, {LINE}"
+
+
+def _headings(names: Sequence[str]) -> list[str]:
+    """The data may have its own `line`, and many readers ignore letter case."""
+    taken, headings = set(_ORIGIN.names), []
+    for name in names:
+        while name.lower() in taken:
+            name += "_"
+        taken.add(name.lower())
+        headings.append(name)
+    return headings
+
+
+def _batches(con: engine.Connection, queries: Sequence[str], schema: pa.Schema, most: int) -> Iterator[pa.RecordBatch]:
+    for query in queries:
+        for batch in con.sql(f"{query} LIMIT {most}").to_arrow_reader(10_000):
+            most -= batch.num_rows
+            yield pa.RecordBatch.from_arrays(batch.columns, schema=schema)

@@ -1,0 +1,29 @@
+"""Write a file that the user named: whole, or not at all."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from batchgate import durable
+from batchgate.errors import RequestError
+from batchgate.layout import Layout
+
+
+@contextmanager
+def drafted(out: Path, layout: Layout) -> Iterator[Path]:
+    """Yields a path to write, in a private folder that may take scratch files too."""
+    place = out.parent.resolve()
+    if any(place.is_relative_to(layout.root / own) for own in ("runs", "data", "versions", "published")):
+        raise RequestError(f"{out} is among the workspace's own files. Give --out a path elsewhere.")
+    try:
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=place) as folder:
+            draft = Path(folder) / "draft"
+            yield draft
+            durable.sync(draft)
+            durable.install(draft, out)
+    except OSError as error:
+        raise RequestError(
+            f"{out} was not written: {error.strerror or error}. "
+            "Give --out a file in a folder that exists, is writable and has room."
+        ) from error

@@ -1,0 +1,78 @@
+"""The data under review: a run's sealed candidate, or a publication."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from batchgate.errors import RequestError
+from batchgate.evidence.query import Snapshot
+from batchgate.ledger.reader import LedgerReader
+from batchgate.manifest import Manifest, PublishedTable
+from batchgate.publish import views
+from batchgate.publish.commit import sealed_table
+from batchgate.report import RunReport, TableReport
+
+Tables = Mapping[str, PublishedTable]
+
+
+class Secrets:
+    """The columns that any of these sides marks sensitive. Names ignore letter case, as they do in SQL."""
+
+    def __init__(self, *sides: Manifest | RunReport | None) -> None:
+        self._marked: set[tuple[str, str]] = set()
+        for side in filter(None, sides):
+            tables: Mapping[str, PublishedTable | TableReport]
+            tables = side.all_tables if isinstance(side, Manifest) else side.tables
+            for name, table in tables.items():
+                self._marked |= {(name.lower(), column.name.lower()) for column in table.columns if column.sensitive}
+
+    def beyond(self, other: "Secrets") -> set[str]:
+        """The lower-case names of the columns that `other` leaves unmarked."""
+        return {column for _, column in self._marked - other._marked}
+
+    def mark(self, tables: Tables) -> Tables:
+        marked = {}
+        for name, table in tables.items():
+            columns = tuple(
+                column.model_copy(update={"sensitive": (name.lower(), column.name.lower()) in self._marked})
+                for column in table.columns
+            )
+            marked[name] = table.model_copy(update={"columns": columns})
+        return marked
+
+
+def candidate(report: RunReport) -> Tables:
+    """What publishing the run would show, less the tables that it could not read."""
+    tables = {name: sealed_table(report, name) for name, t in report.tables.items() if t.publish and t.digest}
+    if not tables:
+        cause = "is still running" if report.outcome == "running" else "sealed no rows"
+        raise RequestError(
+            f"Run {report.run_id} {cause}, so it has no candidate. See `batchgate runs show {report.run_id}`."
+        )
+    return tables
+
+
+def require_files(root: Path, tables: Tables) -> None:
+    for file in (file for table in tables.values() for file in table.files):
+        if not (root / file.path).exists():
+            raise RequestError(
+                f"{root / file.path} is no longer in the workspace. Restore it, or choose another run or publication."
+            )
+
+
+def snapshot(ledger: LedgerReader, root: Path, dataset: str, run: str | None, publication: int | None) -> Snapshot:
+    """A column that is sensitive in the live publication is masked in every other version too."""
+    if run is not None and publication is not None:
+        raise RequestError("A query reads one version of the data. Give --run or --publication, not both.")
+    if run is None:
+        manifest = ledger.manifest(dataset, publication)
+        tables = Secrets(manifest, ledger.live(dataset)).mark(manifest.tables)
+        return Snapshot(root, tables, list(views.audit_views(manifest)), manifest.timezone)
+    ledger.require_dataset(dataset)
+    report = ledger.report(ledger.runs(dataset, 1)[0].run_id if run == "last" else run)
+    if report.dataset != dataset:
+        raise RequestError(
+            f"Run {report.run_id} is of '{report.dataset}', not '{dataset}'. "
+            f"Find a run with `batchgate runs list {dataset}`."
+        )
+    tables = Secrets(report, ledger.live(dataset)).mark(candidate(report))
+    return Snapshot(root, tables, [("audit.checks", views.checks_query(report.checks, {}))], report.timezone)
