@@ -2,6 +2,8 @@
 
 import csv
 import errno
+import re
+import shutil
 
 import pyarrow.parquet as pq
 import pytest
@@ -135,3 +137,161 @@ def test_a_refused_or_failed_write_leaves_the_earlier_file(p, monkeypatch):
 def test_a_clean_run_gives_only_headings(shop, tmp_path, kind):
     exported = shop.workspace.export_rows(shop.workspace.runs()[-1].run_id, tmp_path / f"r.{kind}")
     assert (exported.rows, read_back(exported.path)) == (0, [["check", "file", "line"]])
+
+
+def compared(p, before, after, first, second=None, **options):
+    """The table `t` of a second run, against the first."""
+    p.declare(first)
+    assert p.run({"t.csv": before}).published
+    p.declare(second or first)
+    p.run({"t.csv": after})
+    table = p.workspace.diff("last", publication=1, **options).tables["t"]
+    return table, {each.name: each for each in table.columns}
+
+
+def counts(table):
+    return table.rows.added, table.rows.removed, table.rows.changed, table.rows.unchanged
+
+
+def test_diff_matches_rows_by_key(p):
+    table, columns = compared(
+        p,
+        "a,b,v,w\n1,x,10,p\n1,y,20,p\n2,x,,q\n3,x,30,q\n",
+        "a,b,v,w\n4,x,,r\n2,x,,q\n1,y,,p\n1,x,50,p\n4,y,10,r\n",
+        "t: {key: [a, b], columns: {a: integer, b: text, v: integer, w: text}}",
+    )
+    assert (table.rows.key, counts(table)) == (("a", "b"), (2, 1, 2, 1))
+    assert [(c.kind, *c.key.values(), c.before, c.after) for c in table.rows.sample] == [
+        ("added", "4", "x", {}, {"v": None, "w": "r"}),
+        ("added", "4", "y", {}, {"v": "10", "w": "r"}),
+        ("removed", "3", "x", {"v": "30", "w": "q"}, {}),
+        ("changed", "1", "x", {"v": "10"}, {"v": "50"}),
+        ("changed", "1", "y", {"v": "20"}, {"v": None}),
+    ]
+    v, w = columns["v"], columns["w"]
+    assert (v.changed_rows, v.before.null_percent, v.after.null_percent) == (2, 25, 60)
+    assert (v.after.min, v.after.max, v.before.mean, v.after.mean) == ("10", "50", pytest.approx(20), 30)
+    assert (w.changed_rows, w.new_values.examples, w.gone_values.count) == (0, ("r",), 0)
+    assert [(each.label, each.before, each.after) for each in w.top_values] == [("p", 2, 2), ("q", 2, 1), ("r", 0, 2)]
+    shown = p.cli("runs", "diff", "last", "--publication", 1).stdout
+    assert "2 added, 1 removed, 2 changed, 1 unchanged, by a + b" in shown and "nulls 25% → 60%" in shown
+    assert "v=10 → 50" in shown
+    assert p.json("runs", "diff", "last")["tables"]["t"]["rows"]["unchanged"] == 5
+    assert "--publication 1" in p.cli("runs", "diff", "last").stdout
+
+
+@pytest.mark.parametrize(
+    ("key", "after", "note", "expected"),
+    [
+        ("", "1,a\n1,a\n1,a\n2,\n", "no key", (2, 1, 0, 2)),
+        ("key: id,", "1,a\n1,a\n1,a\n2,\n", "repeats in the candidate", (2, 1, 0, 2)),
+        ("key: id,", "1,a\n,c\n", "nulls in the candidate", (1, 2, 0, 1)),
+    ],
+)
+def test_diff_counts_a_multiset_without_a_usable_key(p, key, after, note, expected):
+    policy = f"t: {{{key} columns: {{id: integer, v: text}}}}"
+    table, _ = compared(p, "id,v\n1,a\n2,\n3,c\n", "id,v\n" + after, policy)
+    assert counts(table) == expected and note in table.rows.note and not table.rows.key
+    assert sum(change.times for change in table.rows.sample) == expected[0] + expected[1]
+
+
+def test_diff_tells_a_change_of_schema_from_a_change_of_values(p):
+    table, columns = compared(
+        p,
+        "id,n,d,old\n1,100,2026-01-01,x\n2,9,2026-01-02,x\n",
+        "id,n,d,new\n1,100.00,2026-01-01 00:00:00,7\n2,9.50,2026-01-02 00:00:00,8\n",
+        "t: {key: id, columns: {id: integer, n: integer, d: date, old: text}}",
+        't: {key: id, columns: {id: text, n: "decimal(9,2)", d: timestamp, new: integer}}',
+    )
+    assert counts(table) == (0, 0, 1, 1)
+    assert (columns["n"].before.type, columns["n"].after.type) == ("integer", "decimal(9,2)")
+    assert (columns["n"].after.min, columns["n"].after.max) == ("9.5", "100")
+    assert columns["old"].after is None and columns["new"].before is None and columns["new"].after.mean == 7.5
+
+
+def test_diff_lists_tables_that_came_went_or_were_not_read(p):
+    table = "{columns: {id: integer}}"
+    p.declare(f"gone: {table}, broken: {table}")
+    p.run({"gone.csv": "id\n1\n2\n", "broken.csv": "id\n1\n"})
+    p.declare(f"fresh: {table}, broken: {table}")
+    p.run({"fresh.csv": "id\n1\n"})
+    tables = p.workspace.diff("last").tables
+    assert {name: each.state for name, each in tables.items()} == {
+        "fresh": "added",
+        "broken": "unread",
+        "gone": "removed",
+    }
+    assert (counts(tables["fresh"]), counts(tables["gone"])) == ((1, 0, 0, 0), (0, 2, 0, 0))
+    assert "could not be read" in p.cli("runs", "diff", "last").stdout
+    assert "could not be read" in p.workspace.report("last", p.root / "r.html").path.read_text()
+
+
+def test_histograms_put_each_value_in_its_bin(p):
+    rows = "".join(f"{n / 10},2026-01-{n + 1:02},{n - 8}e307,{2**62 + n},{n}\n" for n in range(16))
+    policy = "t: {columns: {x: float, d: date, huge: float, close: integer, j: json}}"
+    _, columns = compared(p, "x,d,huge,close,j\n" + rows, "x,d,huge,close,j\n" + rows * 2, policy)
+    assert [(b.label, b.before, b.after) for b in columns["x"].histogram] == [(f"{n / 10:g}", 1, 2) for n in range(16)]
+    assert [b.label for b in columns["d"].histogram] == [f"2026-01-{n + 1:02}" for n in range(16)]
+    assert sum(b.after for b in columns["huge"].histogram) == 32
+    assert columns["close"].after.max == str(2**62 + 15)
+    p.workspace.report("last", p.root / "r.html")
+
+
+@pytest.mark.parametrize("marked", ["first", "second"])
+def test_a_column_that_either_side_marks_is_masked_everywhere(p, marked):
+    plain = "t: {key: id, columns: {id: integer, v: {type: integer, max: 8000000}}}"
+    policies = {"first": plain, "second": plain} | {marked: plain.replace("max:", "sensitive: true, max:")}
+    table, _ = compared(p, "id,v\n1,7654321\n2,7654322\n", "id,v\n1,9876543\n3,7654323\n", **policies)
+    assert counts(table) == (1, 1, 1, 0)
+
+    def outputs(*flags):
+        p.cli("runs", "report", "last", "--out", p.root / "r.html", *flags)
+        yield (p.root / "r.html").read_text()
+        yield p.cli("runs", "diff", "last", *flags).stdout
+        yield p.cli("runs", "diff", "last", "--json", *flags).stdout
+        yield p.cli("query", "d", "FROM t", "--run", "last", *flags).stdout
+
+    assert not any(re.search("765,?432|876,?543", output) for output in outputs())
+    assert all("9876543" in output for output in outputs("--reveal"))
+
+
+def test_the_page_masks_what_a_query_derives_from_a_column_that_was_sensitive(p):
+    p.declare(SECRET)
+    p.run(column("a"))
+    p.declare("t: {columns: {id: integer, v: text}, checks: [{name: c, sql: SELECT v AS id FROM t}]}")
+    p.run(column("hunter2"))
+    assert "hunter2" not in p.workspace.report("last", p.root / "r.html").path.read_text()
+
+
+def test_an_empty_table_of_every_type_compares(p):
+    types = ["text", "integer", "float", "boolean", "date", "time", "timestamp", "timestamptz", "json"]
+    header = ",".join(f"x {kind}" for kind in types) + "\n"
+    row = "a,1,NaN,true,2026-01-01,06:30:00,2026-01-01 06:30:00,2026-01-01 06:30:00+02:00,[1]\n"
+    policy = f"t: {{min_rows: 0, columns: {{{', '.join(f'x {kind}: {kind}' for kind in types)}}}}}"
+    table, columns = compared(p, header + row, header, policy)
+    assert counts(table) == (0, 1, 0, 0) and columns["x float"].after.null_percent is None
+    assert columns["x timestamptz"].before.min == "2026-01-01 04:30:00+00"
+    assert "1 removed" in p.cli("runs", "diff", "last", "--publication", 1).stdout
+    assert "1 removed" in p.workspace.report("last", p.root / "r.html").path.read_text()
+
+
+def test_the_page_stands_alone_and_puts_failures_first(shop, tmp_path):
+    written = shop.json("runs", "report", "last", "--out", tmp_path / "r.html")
+    assert (written["outcome"], written["compared_with"], written["masked"]) == ("rejected", 1, ["customers.email"])
+    page, report = (tmp_path / "r.html").read_text(), shop.workspace.show("last")
+    passed = next(check for check in report.checks if check.status == "pass")
+    assert max(page.index(check.id) for check in report.blocking) < page.index("<svg") < page.index(passed.id)
+    assert report.policy_digest in page and report.tables["orders"].reading.inputs[0].digest in page
+    assert not re.search(r"<script|<link|<img|src=|href=|url\(|@import|https?:|@example", page)
+
+
+def test_the_page_escapes_cells_and_outlives_the_run_folder(p):
+    p.declare(SHORT)
+    report = p.run(column("<b>x</b>"))
+    page = p.workspace.report("last", p.root / "r.html").path.read_text()
+    assert "&lt;b&gt;x" in page and "<b>" not in page and "no earlier publication" in page
+    shutil.rmtree(p.folder(report))
+    written = p.workspace.report("last", p.root / "r.html")
+    assert len(written.omitted) == 2 and "t.v.max_length" in written.path.read_text()
+    assert "no longer in the workspace" in p.json("runs", "diff", "last", exit=2)["error"]["message"]
+    assert ".html" in p.json("runs", "report", "last", "--out", p.root / "r.pdf", exit=2)["error"]["message"]

@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from batchgate.audit.results import Checkpoint, Export, Verification
     from batchgate.learn.result import LearnedPolicy
     from batchgate.replay import Replay
+    from batchgate.review.differences import RunDiff
     from batchgate.review.export import ExportedRows
+    from batchgate.review.page import WrittenReport
     from batchgate.trial import TrialReport
 
 StrPath = str | os.PathLike[str]
@@ -166,6 +168,28 @@ class Workspace:
 
         with failures.explained():
             return export_rows(self._layout, self.show(run), Path(out), check=check, limit=limit, reveal=reveal)
+
+    def diff(self, run: str, *, publication: int | None = None, limit: int = 5, reveal: bool = False) -> "RunDiff":
+        """Compare a run's candidate with the live publication, or another. `limit` bounds each kind of example."""
+        from batchgate.review.diff import diff_run
+
+        with self._reading() as ledger:
+            report = ledger.report(run)
+            live = ledger.live(report.dataset)
+            against = live if publication is None else ledger.manifest(report.dataset, publication)
+        with failures.explained():
+            return diff_run(self.path, report, against, live, sample=limit, reveal=reveal)
+
+    def report(self, run: str, out: StrPath, *, reveal: bool = False) -> "WrittenReport":
+        """Write a run as one HTML page, with charts against the publication that was live when it began."""
+        from batchgate.review.page import write_page
+
+        with self._reading() as ledger:
+            report = ledger.report(run)
+            live = ledger.live(report.dataset)
+            base = ledger.manifest(report.dataset, report.base_publication) if report.base_publication else None
+        with failures.explained():
+            return write_page(self._layout, report, base, live, Path(out), reveal=reveal)
 
     def query(
         self,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from batchgate.cli import audit, datasets, deciding, demo, gating, learning, runs, upkeep
+from batchgate.cli import audit, datasets, deciding, demo, gating, learning, review, runs, upkeep
 from batchgate.cli.options import WorkspaceDir
 from batchgate.version import __version__
 
@@ -58,3 +58,5 @@ audit_app.command("log")(audit.log)
 audit_app.command("verify")(audit.verify)
 audit_app.command("checkpoint")(audit.checkpoint)
 audit_app.command("export")(audit.export)
+runs_app.command("diff")(review.diff)
+runs_app.command("report")(review.report)

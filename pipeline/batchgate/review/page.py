@@ -1,0 +1,104 @@
+"""A run as one self-contained HTML page."""
+
+from collections import defaultdict
+from importlib import resources
+from pathlib import Path
+
+import jinja2
+
+from batchgate import wording
+from batchgate.errors import RequestError
+from batchgate.evidence.rows import MASK, FailingRow, failing_rows
+from batchgate.layout import Layout
+from batchgate.manifest import Manifest
+from batchgate.records import Record
+from batchgate.report import Outcome, RunReport
+from batchgate.review import charts, phrases
+from batchgate.review.diff import diff_run
+from batchgate.review.output import drafted
+from batchgate.review.sides import Secrets
+
+_ROWS_PER_CHECK = 10
+_CHANGES_PER_KIND = 3
+_STATUSES = {"fail": "failed", "inconclusive": "undecided", "warn": "warned", "skipped": "skipped", "pass": "passed"}
+
+
+class WrittenReport(Record):
+    run_id: str
+    path: Path
+    outcome: Outcome
+    compared_with: int | None
+    """The publication that the charts show beside the run."""
+    masked: tuple[str, ...]
+    omitted: tuple[str, ...]
+    """Why a part of the page is missing."""
+
+
+def write_page(
+    layout: Layout, report: RunReport, base: Manifest | None, live: Manifest | None, out: Path, *, reveal: bool
+) -> WrittenReport:
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise RequestError(f"The report is a web page, and '{out.name}' is not named as one. End the name in .html.")
+    if report.outcome == "running":
+        raise RequestError(f"Run {report.run_id} is still running. Try again when it has finished.")
+    samples: dict[str, list[FailingRow]] = {}
+    diff, omitted = None, []
+    with drafted(out, layout) as draft:
+        # The verdict is in the ledger, so it is worth a page even when the run's files are gone.
+        try:
+            samples = _samples(layout, report, Secrets(report, base, live), reveal)
+        except RequestError as error:
+            omitted.append(f"No sample rows. {error}")
+        try:
+            diff = diff_run(layout.root, report, base, live, sample=_CHANGES_PER_KIND, reveal=reveal)
+        except RequestError as error:
+            omitted.append(f"No profiles. {error}")
+        checks = sorted(report.checks, key=lambda check: list(_STATUSES).index(check.status))
+        notable = [check for check in checks if check.blocks or check.status == "warn"]
+        page = _template().render(
+            report=report,
+            checks=checks,
+            notable=notable,
+            tally=[(status, word, sum(c.status == status for c in checks)) for status, word in _STATUSES.items()],
+            warnings=[w for w in report.warnings if not w.startswith(tuple(f"{check.id}: " for check in notable))],
+            samples=samples,
+            diff=diff,
+            omitted=omitted,
+            reveal=reveal,
+        )
+        draft.write_text(page, "utf-8", errors="replace")
+    return WrittenReport(
+        run_id=report.run_id,
+        path=out,
+        outcome=report.outcome,
+        compared_with=diff.publication if diff else None,
+        masked=tuple(diff.masked if diff else ()),
+        omitted=tuple(omitted),
+    )
+
+
+def _samples(layout: Layout, report: RunReport, secrets: Secrets, reveal: bool) -> dict[str, list[FailingRow]]:
+    """The run applied its own policy. This masks what only a publication marks, and whatever may derive from it."""
+    extra = set() if reveal else secrets.beyond(Secrets(report))
+    harmless = {column.name.lower() for table in report.tables.values() for column in table.columns} - extra
+    # A query can return any value under any name.
+    queries = {check.id for check in report.checks if check.rule == "sql"}
+    samples = defaultdict(list)
+    for row in failing_rows(layout.run(report.run_id), report, per_check=_ROWS_PER_CHECK, reveal=reveal):
+        shown = set() if row.check in queries else harmless
+        hidden = [name for name, cell in row.row.items() if extra and cell is not None and name.lower() not in shown]
+        samples[row.check].append(row.model_copy(update={"row": row.row | dict.fromkeys(hidden, MASK)}))
+    return dict(samples)
+
+
+def _template() -> jinja2.Template:
+    folder = resources.files("batchgate.review") / "templates"
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text("utf-8")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(phrases=phrases, chart_of=charts.chart_of, count=wording.count)
+    return environment.get_template("page.html")
