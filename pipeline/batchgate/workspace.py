@@ -19,8 +19,8 @@ from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest
 from batchgate.progress import Listener, Progress
 from batchgate.prune import Pruning, prune
-from batchgate.publish.approve import approve
 from batchgate.publish import commit
+from batchgate.publish.approve import approve
 from batchgate.publish.recover import recover
 from batchgate.report import RunReport, RunSummary
 from batchgate.status import DatasetStatus, status_of
