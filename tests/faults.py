@@ -94,6 +94,10 @@ class Scene:
             number, value = self.seen()
             self.p.run(self.batch())
             return {"dataset": "d", "reason": "x", "to": number}, value
+        # Exactly one run's and one publication's worth to remove, whatever an earlier stop left.
+        while self.seen()[0] < 3:
+            self.p.run(self.batch())
+        self.p.workspace.prune()
         self.p.run(self.batch())
         return {}, self._value
 

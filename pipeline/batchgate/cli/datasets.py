@@ -63,7 +63,7 @@ def query(
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read the live data, an earlier publication, or a run's candidate.
+    """Read the live data, history or a candidate.
 
     Example: batchgate query shop "SELECT count(*) FROM published.orders"
     """
