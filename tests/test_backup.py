@@ -30,3 +30,16 @@ def test_a_backup_overwrites_nothing_and_names_damage(p):
     assert "inside the workspace" in p.cli("backup", p.workspace.path / "b", exit=2).stderr
     (p.folder(report) / "policy.yaml").unlink()
     assert p.json("backup", p.root / "b", exit=1)["damaged"] == [f"runs/{report.run_id}/policy.yaml"]
+
+
+def test_a_backup_is_as_closed_as_its_folder_and_does_not_read_the_original(p, monkeypatch):
+    p.declare(TABLE)
+    p.run(column(1))
+    (p.root / "b").mkdir(0o700)
+    monkeypatch.setenv("BATCHGATE_PUBLIC_ROOT", str(p.workspace.path))
+    p.workspace.backup(p.root / "b")
+    monkeypatch.delenv("BATCHGATE_PUBLIC_ROOT")
+    shutil.rmtree(p.workspace.path)
+    p.workspace = Workspace(p.root / "b")
+    assert p.workspace.status()[0].publication == 1 and p.rows() == [("1", "1")]
+    assert stat.S_IMODE(p.workspace.path.stat().st_mode) == 0o700

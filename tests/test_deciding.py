@@ -107,3 +107,49 @@ def test_replay_names_changed_libraries_and_damaged_evidence(p, monkeypatch):
     assert check(result, "t.v.min").status == "fail"
     (p.folder(report) / "input" / "t.csv").unlink()
     assert "t.csv is damaged or gone" in p.cli("replay", "last", exit=1).stderr
+
+
+METRIC = "t: {columns: {id: integer, v: {type: integer, sensitive: %s}}, checks: [{name: m, metric: max(v), max: 9}]}"
+
+
+def test_replay_under_another_policy_keeps_the_masks_and_takes_no_other_files(p):
+    p.declare(METRIC % "true")
+    p.run(column(987654))
+    p.declare(METRIC % "false")
+    assert "987" not in p.workspace.replay("last", policy=p.policy).model_dump_json(include={"checks"})
+    p.declare("u: {columns: {id: integer}}, " + METRIC % "true")
+    assert "from other files" in p.cli("replay", "last", "--policy", p.policy, exit=2).stderr
+
+
+def test_a_later_mark_reaches_the_page_and_the_bundle_and_a_waiver_shows_in_review(p):
+    p.declare(METRIC % "false")
+    run = p.run(column(987654)).run_id
+    p.workspace.publish(run, reason="a <known> outlier", waive=["t.m"], actor="on-call")
+    p.declare(METRIC % "true")
+    p.run(column(1))
+    p.cli("runs", "report", run, "--out", p.root / "r.html")
+    page = (p.root / "r.html").read_text()
+    assert "987,654" not in page and "987654" not in page and "a &lt;known&gt; outlier" in page
+    assert p.workspace.query("d", "SELECT id FROM audit.checks WHERE waived", run=run).rows == [("t.m",)]
+    assert "--reveal" in p.cli("audit", "export", run, "--with-rows", "--out", p.root / "b.zip", exit=2).stderr
+
+
+@pytest.mark.parametrize("name", ["0.parquet", "index.json"])
+def test_damaged_failing_rows_are_named_and_the_verdict_still_shows(p, name):
+    p.declare(TABLE)
+    path = p.folder(p.run(column(-1))) / "failing" / name
+    path.chmod(0o644)
+    path.write_bytes(b"cut")
+    assert f"{name} is damaged" in p.cli("runs", "rows", "last", exit=2).stderr
+    assert f"{name} is damaged" in p.cli("replay", "last", exit=1).stderr
+    assert "t.v.min" in p.cli("runs", "show", "last").stdout
+    assert "No sample rows" in p.json("runs", "report", "last", "--out", p.root / "r.html")["omitted"][0]
+
+
+def test_a_float_that_becomes_a_decimal_is_no_change(p):
+    cells = column("0.00001", "10000000000000000", "-0.0")
+    p.declare("t: {key: id, columns: {id: integer, v: float}}")
+    p.run(cells)
+    p.declare("t: {key: id, columns: {id: integer, v: 'decimal(30,5)'}}")
+    p.run(cells, hold=True)
+    assert "0 changed, 3 unchanged" in p.cli("runs", "diff", "last").stdout

@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from batchgate import RequestError
@@ -53,3 +56,25 @@ def test_an_open_reader_has_a_grace_period(p):
             p.run(column(value))
         p.workspace.prune()
         assert reader.execute("SELECT v FROM published.t").fetchall() == [(1,)]
+
+
+def test_an_edited_ledger_is_refused_and_an_older_one_loses_no_data(p):
+    p.declare(TABLE, TIGHT)
+    ledger = p.workspace.path / "ledger.sqlite"
+    p.run(column(1))
+    older = ledger.read_bytes()
+    p.run(column(2))
+    with closing(sqlite3.connect(ledger)) as con, con:
+        con.execute("UPDATE datasets SET live = 1")
+    for command in (["prune"], ["backup", p.root / "b"]):
+        assert "audit verify" in p.cli(*command, exit=2).stderr and p.rows() == [("1", "2")]
+    ledger.write_bytes(older)
+    assert p.workspace.prune().paths == ()
+
+
+def test_a_lost_file_of_an_expired_run_is_no_damage_once_pruned(p):
+    p.declare(TABLE, TIGHT)
+    (p.folder(p.run(column(-1))) / "policy.yaml").unlink()
+    p.run(column(1))
+    p.workspace.prune()
+    assert p.workspace.audit_verify().damage == ()

@@ -3,6 +3,7 @@
 The ledger is copied first. Every file that it names was complete by then and never changes, so the rest can follow.
 """
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -37,8 +38,10 @@ def _back_up(store: Store, target: Path) -> Backup:
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise RequestError(f"{target} is not an empty folder. Name a new one.")
     draft = Layout(target.with_name(f".{target.name}-{secrets.token_hex(4)}"))
-    durable.make_folder(draft.root)
+    durable.make_folder(draft.root, mode=0o700)
     try:
+        # As closed as the folder that it replaces, or else as the workspace.
+        shutil.copymode(target if target.exists() else store.layout.root, draft.root)
         store.ledger.copy_to(draft.ledger)
         with Ledger(draft.ledger).reading() as ledger:
             gone = ledger.pruned_paths()
@@ -51,7 +54,9 @@ def _back_up(store: Store, target: Path) -> Backup:
         durable.install(draft.root, target)
     finally:
         shutil.rmtree(draft.root, ignore_errors=True)
-    recover(Store.open(Layout(target)))
+    # That root is where the original is mounted. The copy's views are then left to its own first command.
+    if not os.environ.get("BATCHGATE_PUBLIC_ROOT"):
+        recover(Store.open(Layout(target)))
     return Backup(path=target, runs=len(runs), files=len(wanted), damaged=damaged)
 
 

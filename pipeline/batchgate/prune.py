@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from batchgate import clock, locks
+from batchgate import clock, digests, locks
 from batchgate.layout import Layout
 from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest
@@ -81,16 +81,23 @@ def _surplus(layout: Layout, ledger: LedgerReader, dataset: str, now: datetime) 
 
     surplus = _Surplus()
     published = {layout.root / file.path for manifest in history for file in manifest.files}
-    for path in set(layout.data(dataset).glob("*")) - needed:
-        (surplus.recorded if path in published else surplus.leftovers).add(path)
+    gone = {layout.root / path for path in ledger.pruned_paths()}
+    surplus.recorded = {path for path in published - needed if path.exists() or path not in gone}
+    # A file that the ledger does not know stays: the ledger may be an older one, restored.
+    sealed = {table.digest for report in reports for table in report.tables.values()}
+    for path in set(layout.data(dataset).glob("*")) - published:
+        if path.name.startswith(".") or digests.PREFIX + path.stem in sealed:
+            surplus.leftovers.add(path)
     for report in reports:
         if report.run_id not in kept_runs:
             folder = layout.run(report.run_id).path
-            surplus.recorded |= {path for name in report.evidence if (path := folder / name).exists()} - needed
+            surplus.recorded |= {
+                p for name in report.evidence if (p := folder / name).exists() or p not in gone
+            } - needed
             if not any(path.is_relative_to(folder) for path in needed):
                 surplus.leftovers.add(folder)
-    numbers = {str(manifest.publication) for manifest in kept}
-    surplus.leftovers |= {f for f in layout.versions(dataset).glob("*") if f.name.partition("-")[0] not in numbers}
+    numbers = {str(manifest.publication) for manifest in history} - {str(manifest.publication) for manifest in kept}
+    surplus.leftovers |= {f for f in layout.versions(dataset).glob("*") if f.name.partition("-")[0] in numbers}
     return surplus
 
 

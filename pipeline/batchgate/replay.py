@@ -53,14 +53,14 @@ def replay(
         raise RequestError("A replay uses the recorded parameters. --param goes with --policy.")
     folder = store.layout.run(recorded.run_id)
     has_input = any(path.startswith("input/") for path in recorded.evidence)
-    _require_intact(
-        folder, recorded, ("policy.yaml", "input/") if has_input else ("policy.yaml", "loaded/", "unreadable/")
-    )
+    needed = {folder.path / name: digest for name, digest in recorded.evidence.items()}
+    _require_intact(needed | {store.layout.root / file.path: file.digest for file in (base.files if base else ())})
     own = load_policy(folder.policy)
     file = load_policy(other_policy) if other_policy else own
-    policy = file.policy
+    policy = _as_sensitive_as(file.policy, recorded) if other_policy else own.policy
     if policy.dataset != recorded.dataset:
         raise RequestError(f"That policy is for '{policy.dataset}', but the run is of '{recorded.dataset}'.")
+    _require_the_same_files(own.policy, policy)
     if not has_input:
         _require_the_same_reading(own.policy, policy)
     # A date means the end of that day, in whichever timezone the policy has.
@@ -95,10 +95,30 @@ def replay(
     )
 
 
-def _require_intact(folder: RunFolder, report: RunReport, needed: tuple[str, ...]) -> None:
-    for name, digest in report.evidence.items():
-        if name.startswith(needed) and not digests.is_intact(folder.path / name, digest):
-            raise EvidenceError(f"{folder.path / name} is damaged or gone, so the run cannot be replayed. Restore it.")
+def _require_intact(files: Mapping[Path, str]) -> None:
+    for path, digest in files.items():
+        if not digests.is_intact(path, digest):
+            raise EvidenceError(f"{path} is damaged or gone, so the run cannot be replayed. Restore it.")
+
+
+def _as_sensitive_as(policy: Policy, recorded: RunReport) -> Policy:
+    """Another policy must not be a way to see what the run masked."""
+    tables = dict(policy.tables)
+    for name, table in policy.tables.items():
+        marked = {c.name.lower() for t in recorded.tables.values() for c in t.columns if c.sensitive}
+        masked = {n: c.model_copy(update={"sensitive": True}) for n, c in table.columns.items() if n.lower() in marked}
+        tables[name] = table.model_copy(update={"columns": table.columns | masked})
+    return policy.model_copy(update={"tables": tables})
+
+
+def _require_the_same_files(recorded: Policy, other: Policy) -> None:
+    for name, table in other.tables.items():
+        known = recorded.tables.get(name)
+        if known is None or table.source != known.source:
+            raise RequestError(
+                f"That policy takes '{name}' from other files, and a run keeps only those that it read. "
+                "Use `check` on the batch."
+            )
 
 
 def _require_the_same_reading(recorded: Policy, other: Policy) -> None:
@@ -106,10 +126,10 @@ def _require_the_same_reading(recorded: Policy, other: Policy) -> None:
         table = policy.tables[name]
         columns = [(column, c.type, c.format, c.null_values) for column, c in table.columns.items()]
         zone = policy.timezone if any(c.type.kind == "timestamptz" for c in table.columns.values()) else None
-        return columns, zone, table.source, table.read, table.extra_columns == "reject"
+        return columns, zone, table.read, table.extra_columns == "reject"
 
     for name in other.tables:
-        if name not in recorded.tables or reading(other, name) != reading(recorded, name):
+        if reading(other, name) != reading(recorded, name):
             raise RequestError(
                 f"That policy reads '{name}' in another way, and this run's input was not kept. Use `check` on the "
                 "batch. To keep the input of later runs, set `retention: {inputs: all}`."

@@ -119,12 +119,12 @@ class Workspace:
 
     def prune(self, dataset: str | None = None, *, dry_run: bool = False, actor: str | None = None) -> Pruning:
         """Remove the files that each dataset's `retention` no longer asks for. Reports and events stay."""
-        with self._open() as store:
+        with self._open_sound("Nothing was pruned") as store:
             return prune(store, dataset, _actor(actor), dry_run=dry_run)
 
     def backup(self, folder: StrPath) -> Backup:
         """Copy the workspace into a new folder, which is then a workspace itself."""
-        with self._open() as store:
+        with self._open_sound("No backup was taken") as store:
             return back_up(store, Path(folder).resolve())
 
     def status(self, dataset: str | None = None) -> list[DatasetStatus]:
@@ -183,13 +183,15 @@ class Workspace:
     def report(self, run: str, out: StrPath, *, reveal: bool = False) -> "WrittenReport":
         """Write a run as one HTML page, with charts against the publication that was live when it began."""
         from batchgate.review.page import write_page
+        from batchgate.review.sides import waivers_of
 
         with self._reading() as ledger:
             report = ledger.report(run)
             live = ledger.live(report.dataset)
             base = ledger.manifest(report.dataset, report.base_publication) if report.base_publication else None
+            waivers = waivers_of(ledger, report)
         with failures.explained():
-            return write_page(self._layout, report, base, live, Path(out), reveal=reveal)
+            return write_page(self._layout, report, base, live, Path(out), waivers=waivers, reveal=reveal)
 
     def query(
         self,
@@ -255,6 +257,15 @@ class Workspace:
         with failures.explained():
             store = Store.open(self._layout, create=create)
             recover(store)
+            yield store
+
+    @contextmanager
+    def _open_sound(self, refused: str) -> Iterator[Store]:
+        from batchgate.audit.tables import require_sound
+
+        with failures.explained(), Store.open(self._layout).ledger.reading() as ledger:
+            require_sound(ledger, refused)
+        with self._open() as store:
             yield store
 
     @contextmanager

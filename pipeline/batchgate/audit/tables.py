@@ -4,9 +4,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
+from batchgate.audit.history import refuse_if_damaged, replayed
 from batchgate.audit.results import Findings
 from batchgate.layout import Layout
 from batchgate.ledger import schema
+from batchgate.ledger.reader import LedgerReader
 
 
 def check_file(con: Connection, findings: Findings) -> None:
@@ -40,3 +42,11 @@ def compare(stored: Connection, replayed: Connection, findings: Findings) -> Non
 def _rows(con: Connection, table: Table) -> dict[tuple[Any, ...], dict[str, Any]]:
     rows = con.execute(select(table)).mappings()
     return {tuple(row[column.name] for column in table.primary_key): dict(row) for row in rows}
+
+
+def require_sound(ledger: LedgerReader, refused: str) -> None:
+    """For work that must not act on a ledger whose chain is broken, or whose tables were edited."""
+    findings = Findings()
+    with replayed(ledger.stored_events(), findings) as history:
+        compare(ledger.con, history.ledger.con, findings)
+    refuse_if_damaged(findings, refused)

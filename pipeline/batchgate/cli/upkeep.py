@@ -28,7 +28,7 @@ def prune(
         if as_json:
             terminal.print_json(result)
         elif not result.paths:
-            say("Nothing to remove. A dataset keeps everything unless its policy sets `retention`.")
+            say("Nothing to remove. What is kept follows each policy's `retention`, and by default is everything.")
         else:
             listed = set(result.paths)
             for path in result.paths:

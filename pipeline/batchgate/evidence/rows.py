@@ -1,9 +1,12 @@
 """Read a run's failing rows."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import ClassVar
 
-from batchgate import engine, quoting, wording
+import duckdb
+
+from batchgate import digests, engine, quoting, wording
 from batchgate.errors import RequestError
 from batchgate.layout import RunFolder
 from batchgate.records import Record
@@ -65,10 +68,18 @@ def sample_rows(folder: RunFolder, report: RunReport) -> tuple[FailingRow, ...]:
 def _index(folder: RunFolder, report: RunReport) -> Index:
     path = folder.failing / Index.NAME
     if path.exists():
+        # It says which cells to mask, so a changed one is not trusted.
+        recorded = report.evidence.get(path.relative_to(folder.path).as_posix())
+        if recorded and not digests.is_intact(path, recorded):
+            raise _damaged(path)
         return Index.model_validate_json(path.read_bytes())
     if any(check.failing_rows for check in report.checks):
         raise RequestError(f"The failing rows of run {report.run_id} are no longer in the workspace.")
     return Index(checks={})
+
+
+def _damaged(path: Path) -> RequestError:
+    return RequestError(f"{path} is damaged or gone. See `batchgate audit verify`, and restore it from a backup.")
 
 
 def _read(
@@ -80,7 +91,10 @@ def _read(
         for check, listing in listings.items():
             most = min((bound for bound in (limit, per_check) if bound is not None), default="ALL")
             scan = quoting.parquet([folder.failing / listing.file])
-            con.execute(f"FROM {scan} WHERE {CHECK} = {quoting.text(check)} ORDER BY {FILE}, {LINE} LIMIT {most}")
+            try:
+                con.execute(f"FROM {scan} WHERE {CHECK} = {quoting.text(check)} ORDER BY {FILE}, {LINE} LIMIT {most}")
+            except duckdb.Error as error:
+                raise _damaged(folder.failing / listing.file) from error
             names = [column[0] for column in con.description[3:]]
             while page := con.fetchmany(10_000):
                 limit = None if limit is None else limit - len(page)

@@ -1,6 +1,7 @@
 """A run as one self-contained HTML page."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 
@@ -10,9 +11,9 @@ from batchgate import wording
 from batchgate.errors import RequestError
 from batchgate.evidence.rows import MASK, FailingRow, failing_rows
 from batchgate.layout import Layout
-from batchgate.manifest import Manifest
+from batchgate.manifest import Manifest, Waiver
 from batchgate.records import Record
-from batchgate.report import Outcome, RunReport
+from batchgate.report import CheckResult, Outcome, RunReport
 from batchgate.review import charts, phrases
 from batchgate.review.diff import diff_run
 from batchgate.review.output import drafted
@@ -35,7 +36,14 @@ class WrittenReport(Record):
 
 
 def write_page(
-    layout: Layout, report: RunReport, base: Manifest | None, live: Manifest | None, out: Path, *, reveal: bool
+    layout: Layout,
+    report: RunReport,
+    base: Manifest | None,
+    live: Manifest | None,
+    out: Path,
+    *,
+    waivers: Mapping[str, Waiver],
+    reveal: bool,
 ) -> WrittenReport:
     if out.suffix.lower() not in (".html", ".htm"):
         raise RequestError(f"The report is a web page, and '{out.name}' is not named as one. End the name in .html.")
@@ -53,7 +61,10 @@ def write_page(
             diff = diff_run(layout.root, report, base, live, sample=_CHANGES_PER_KIND, reveal=reveal)
         except RequestError as error:
             omitted.append(f"No profiles. {error}")
-        checks = sorted(report.checks, key=lambda check: list(_STATUSES).index(check.status))
+        extra = set() if reveal else Secrets(report, base, live).beyond(Secrets(report))
+        checks = sorted(
+            (_masked(check, extra) for check in report.checks), key=lambda check: list(_STATUSES).index(check.status)
+        )
         notable = [check for check in checks if check.blocks or check.status == "warn"]
         page = _template().render(
             report=report,
@@ -61,6 +72,7 @@ def write_page(
             notable=notable,
             tally=[(status, word, sum(c.status == status for c in checks)) for status, word in _STATUSES.items()],
             warnings=[w for w in report.warnings if not w.startswith(tuple(f"{check.id}: " for check in notable))],
+            waivers=waivers,
             samples=samples,
             diff=diff,
             omitted=omitted,
@@ -75,6 +87,13 @@ def write_page(
         masked=tuple(diff.masked if diff else ()),
         omitted=tuple(omitted),
     )
+
+
+def _masked(check: CheckResult, secret: set[str]) -> CheckResult:
+    """A number that the run recorded openly, about a column that was marked sensitive later."""
+    if check.rule not in ("metric", "fresh_within") or not any(name in (check.sql or "").lower() for name in secret):
+        return check
+    return check.model_copy(update={"observed": None, "message": "Masked, as it derives from a sensitive column."})
 
 
 def _samples(layout: Layout, report: RunReport, secrets: Secrets, reveal: bool) -> dict[str, list[FailingRow]]:

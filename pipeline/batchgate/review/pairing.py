@@ -40,6 +40,9 @@ class Pair:
         column = quoting.name(self.name)
         if len(self.types) == 1:
             return f"{column}::VARCHAR" if self.kinds == {"json"} else column
+        if self.kinds <= NUMBERS and "float" in self.kinds:
+            # A float stands for every number that rounds to it. Through text, the rounding is the reader's own.
+            return f"{column}::VARCHAR::DOUBLE"
         if self.kinds <= NUMBERS:
             # As text, because no numeric type holds every value of every other.
             return rf"regexp_replace({column}::VARCHAR, {quoting.text(_TRAILING_ZEROS)}, '\1')"

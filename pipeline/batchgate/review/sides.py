@@ -6,7 +6,7 @@ from pathlib import Path
 from batchgate.errors import RequestError
 from batchgate.evidence.query import Snapshot
 from batchgate.ledger.reader import LedgerReader
-from batchgate.manifest import Manifest, PublishedTable
+from batchgate.manifest import Manifest, PublishedTable, Waiver
 from batchgate.publish import views
 from batchgate.publish.commit import sealed_table
 from batchgate.report import RunReport, TableReport
@@ -55,7 +55,8 @@ def require_files(root: Path, tables: Tables) -> None:
     for file in (file for table in tables.values() for file in table.files):
         if not (root / file.path).exists():
             raise RequestError(
-                f"{root / file.path} is no longer in the workspace. Restore it, or choose another run or publication."
+                f"{root / file.path} is no longer in the workspace: it was pruned, or `audit verify` names it. "
+                "Restore it from a backup, or choose another run or publication."
             )
 
 
@@ -75,4 +76,9 @@ def snapshot(ledger: LedgerReader, root: Path, dataset: str, run: str | None, pu
             f"Find a run with `batchgate runs list {dataset}`."
         )
     tables = Secrets(report, ledger.live(dataset)).mark(candidate(report))
-    return Snapshot(root, tables, [("audit.checks", views.checks_query(report.checks, {}))], report.timezone)
+    checks = views.checks_query(report.checks, waivers_of(ledger, report))
+    return Snapshot(root, tables, [("audit.checks", checks)], report.timezone)
+
+
+def waivers_of(ledger: LedgerReader, report: RunReport) -> dict[str, Waiver]:
+    return ledger.manifest(report.dataset, report.publication).waivers if report.publication else {}
