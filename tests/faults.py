@@ -120,6 +120,7 @@ class Scene:
         """Stop a command at a step, and then its recovery. Returns the steps that each reached."""
         options, value = self.prepare(command)
         before = self.seen()
+        credited = {run.publication for run in self.p.workspace.runs()} if before else set()
         allowed = {before, before if command == "prune" else ((before[0] if before else 0) + 1, value)}
         reached = self.attempt(command, options, stop_at, fault)
         assert self.seen() in allowed
@@ -133,9 +134,8 @@ class Scene:
         assert self.seen() in allowed and (self.seen() or [None])[0] == live
         runs = self.p.workspace.runs()
         assert all(run.outcome != "running" for run in runs)
-        if command in ("run", "publish") and runs:
-            assert (self.seen() == before) or runs[0].publication == live
-            assert (self.seen() != before) or runs[0].publication in (None, before and before[0])
+        has_published = command in ("run", "publish") and self.seen() != before
+        assert {run.publication for run in runs} - {None} - credited == ({live} if has_published else set())
         self.require_sound()
         return reached, recovery
 
@@ -181,9 +181,11 @@ def _soak(seed, kills):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=1000)
-    wanted, workers, start = parser.parse_args().kills, os.cpu_count(), time.monotonic()
+    parser.add_argument("--only-random", action="store_true", help="leave out the sweep over every step")
+    options = parser.parse_args()
+    wanted, workers, start = options.kills, os.cpu_count(), time.monotonic()
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        cases = list(itertools.product(COMMANDS, FAULTS))
+        cases = [] if options.only_random else list(itertools.product(COMMANDS, FAULTS))
         for (command, fault), stops in zip(cases, pool.map(_sweep_every_step, cases), strict=True):
             print(f"{command}: a {fault} at each of {stops} steps", flush=True)
         total = sum(pool.map(_soak, range(workers), [-(-wanted // workers)] * workers), Counter())
