@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from batchgate import engine
+from batchgate import digests, engine
 from batchgate.evidence import profiles
 from batchgate.evidence.failing import keep_failing_rows
 from batchgate.gate.scope import Scope, build_relations, set_aside_rows
@@ -18,9 +19,11 @@ from batchgate.policy.model import Policy
 from batchgate.progress import Progress
 from batchgate.reference import Reference
 from batchgate.report import ColumnSchema, Reading, RunReport, TableReport
-from batchgate.sources.batch import Batch
+from batchgate.sources.batch import Batch, Taken, _stamp
 from batchgate.sources.candidate import import_dlt, load_candidate
 from batchgate.sources.context import ReadContext
+from batchgate.sources.pull import puller_of
+from batchgate.sources.pull.contract import Pull
 from batchgate.sources.table import ReadTable, read_table
 
 
@@ -49,6 +52,7 @@ class Case:
     base: Manifest | None
     root: Path
     """The workspace that the base's files are in."""
+    home: Path = Path()
 
     @property
     def variables(self) -> dict[str, str]:
@@ -107,9 +111,30 @@ def _read(case: Case, con: engine.Connection, folder: RunFolder, progress: Progr
                 before = case.base.state.get(name) if case.base else None
                 context = ReadContext(con, name, table, folder.scratch)
                 tables[name] = read_table(
-                    context, batch, folder, case.policy.timezone, before.spellings if before else {}
+                    context,
+                    partial(_take, case, batch, context, folder, background),
+                    folder,
+                    case.policy.timezone,
+                    before.spellings if before else {},
                 )
     return tables
+
+
+def _take(case: Case, batch: Batch, context: ReadContext, folder: RunFolder, pool: ThreadPoolExecutor) -> list[Taken]:
+    if context.table.source_kind == "file":
+        return batch.take(context.name, context.table)
+    values = {name: case.policy.params[name].type.value(value) for name, value in case.params.items()}
+    values |= {"reference_date": case.reference.day, "reference_time": case.reference.moment}
+    out = writable(folder.pulled(context.name))
+    request = Pull(
+        context.name, context.table, case.home, case.policy.timezone, values, None, None, out, folder.scratch
+    )
+    pulled = puller_of(context.table).pull(request)
+    context.warnings += pulled.warnings
+    path = pulled.path
+    return [
+        Taken(path.relative_to(folder.input).as_posix(), path, path, _stamp(path), pool.submit(digests.of_file, path))
+    ]
 
 
 def _table_report(scope: Scope, name: str) -> TableReport:

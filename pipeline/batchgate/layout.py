@@ -31,6 +31,10 @@ class RunFolder:
     def failing(self) -> Path:
         return self.path / "failing"
 
+    def pulled(self, table: str) -> Path:
+        """The rows as a database, an API or a function gave them, less the extension. No file pattern matches it."""
+        return self.input / ".sources" / table
+
     def loaded(self, table: str) -> Path:
         """The typed rows as read, before any was set aside."""
         return self.path / "loaded" / f"{table}.parquet"

@@ -37,6 +37,8 @@ class Request:
     ) -> "Request":
         file = load_policy(policy)
         reference.resolve(reference_date, file.policy.timezone)
+        if all(table.source_kind != "file" for table in file.policy.tables.values()):
+            batch = file.path.parent
         if batch is None and file.policy.batch is None:
             raise RequestError("Name the batch folder with --batch, or give the policy a default with `batch:`.")
         folder = (batch or file.path.parent / str(file.policy.batch)).resolve()
@@ -70,7 +72,7 @@ class Request:
             versions=library_versions(),
             evidence={RunFolder(Path()).policy.name: digests.of_text(self.policy_file.text)},
         )
-        return Case(policy, self.batch, moment, self.params, base, root), report
+        return Case(policy, self.batch, moment, self.params, base, root, self.policy_file.path.parent), report
 
 
 def _as_text(path: Path) -> str:

@@ -5,13 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeInt,
-    PlainSerializer,
-    PlainValidator,
     PositiveInt,
     create_model,
     model_validator,
@@ -21,30 +16,16 @@ from batchgate.policy import amounts, names, options
 from batchgate.policy.amounts import Span, Tolerance
 from batchgate.policy.calendar import BusinessDays, public_holidays
 from batchgate.policy.rules import ROW_RULES
+from batchgate.policy.section import Section, Texts, as_text, parsed_by
+from batchgate.policy.sources import Source
 from batchgate.policy.sql import PolicySql
 from batchgate.policy.types import ColumnType
 
-
-def _parsed_by(parse: Any) -> PlainValidator:
-    def validate(written: object) -> object:
-        if not isinstance(written, str):
-            raise ValueError("Expected a single value here.")
-        return parse(written)
-
-    return PlainValidator(validate)
-
-
-_as_text = PlainSerializer(str)
-Type = Annotated[ColumnType, _parsed_by(ColumnType.parse), _as_text]
-Texts = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+Type = Annotated[ColumnType, parsed_by(ColumnType.parse), as_text]
 Share = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.share(written)))]
 Percentage = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.change(written)))]
-Expression = Annotated[PolicySql, _parsed_by(PolicySql.expression), _as_text]
+Expression = Annotated[PolicySql, parsed_by(PolicySql.expression), as_text]
 OnFail = Literal["reject", "warn", "quarantine"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 if TYPE_CHECKING:
@@ -64,7 +45,7 @@ class Rules(_RowRules):
 
     max_null_percent: Share | None = None
     references: Texts = ()
-    fresh_within: Annotated[Span, _parsed_by(Span.parse), _as_text] | None = None
+    fresh_within: Annotated[Span, parsed_by(Span.parse), as_text] | None = None
 
     @property
     def row_rules(self) -> dict[str, Any]:
@@ -95,13 +76,13 @@ class Check(Rules):
     unique: Texts = ()
     type: Type | None = None
     assertion: Annotated[Expression | None, Field(alias="assert")] = None
-    sql: Annotated[PolicySql, _parsed_by(PolicySql.query), _as_text] | None = None
+    sql: Annotated[PolicySql, parsed_by(PolicySql.query), as_text] | None = None
     metric: Expression | None = None
     max_change: Percentage | None = None
     score: Annotated[str, AfterValidator(options.dimension)] | None = None
     where: Expression | None = None
     on_fail: OnFail = "reject"
-    tolerate: Annotated[Tolerance, _parsed_by(Tolerance.parse), _as_text] | None = None
+    tolerate: Annotated[Tolerance, parsed_by(Tolerance.parse), as_text] | None = None
     description: str = ""
 
     @property
@@ -142,14 +123,10 @@ class Calendar(Section):
         return BusinessDays(public, self.weekend, frozenset(map(date.fromisoformat, self.holidays)))
 
 
-class Source(Section):
-    file: Annotated[str, AfterValidator(options.glob)]
-
-
 class ReadOptions(Section):
     delimiter: Annotated[str, AfterValidator(options.delimiter)] | None = None
     encoding: Annotated[str, AfterValidator(options.encoding)] | None = None
-    header: Annotated[bool | int, _parsed_by(options.header)] | None = None
+    header: Annotated[bool | int, parsed_by(options.header)] | None = None
     """False for none, or the line that it is on. Left out, the declared columns find it."""
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -178,6 +155,10 @@ class Table(Section):
     publish: bool = True
     checks: tuple[Check, ...] = ()
     description: str = ""
+
+    @property
+    def source_kind(self) -> str:
+        return self.source.kind if self.source else "file"
 
     @property
     def sensitive_columns(self) -> list[str]:

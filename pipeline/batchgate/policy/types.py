@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import Context, Decimal, Inexact
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from batchgate import quoting, wording
@@ -39,6 +41,16 @@ _FORMS = {
     "time": (_CLOCK, "06:30:00"),
     "timestamp": (rf"\d{{4}}-\d\d-\d\d([T ]{_CLOCK})?", "2026-10-01 06:30:00"),
     "timestamptz": (rf"\d{{4}}-\d\d-\d\d([T ]{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)?)?", "2026-10-01 06:30:00+02:00"),
+}
+_PYTHON_VALUES: dict[str, Callable[[str], Any]] = {
+    "integer": int,
+    "float": float,
+    "decimal": Decimal,
+    "boolean": lambda canonical: canonical == "true",
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "timestamp": datetime.fromisoformat,
+    "timestamptz": datetime.fromisoformat,
 }
 
 
@@ -75,6 +87,10 @@ class ColumnType:
 
     def literal(self, canonical: str) -> str:
         return quoting.text(canonical) if self.kind == "text" else f"CAST({quoting.text(canonical)} AS {self.sql})"
+
+    def value(self, canonical: str) -> Any:
+        """As Python has it."""
+        return _PYTHON_VALUES.get(self.kind, str)(canonical)
 
     def canonical(self, written: str, timezone: str) -> str:
         """The one spelling of a written value. Raises ValueError unless it is exactly a value of this type."""

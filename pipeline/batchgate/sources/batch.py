@@ -57,7 +57,7 @@ class Batch:
         self._taken: dict[Path, Taken] = {}
 
     def take(self, name: str, table: Table) -> list[Taken]:
-        paths = self._matching(table.source.file) if table.source else [self._named_for(name)]
+        paths = self._matching(table.source.file) if table.source and table.source.file else [self._named_for(name)]
         return [self._taken.get(path) or self._copy(path) for path in paths]
 
     @cached_property

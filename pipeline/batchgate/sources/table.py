@@ -1,13 +1,13 @@
 """Read one table of a batch into its load file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from batchgate import wording
 from batchgate.layout import RunFolder
 from batchgate.report import Reading
 from batchgate.sources import quick, stray_rows
-from batchgate.sources.batch import Batch, Taken
+from batchgate.sources.batch import Taken
 from batchgate.sources.careful import CarefulTyping, Typing
 from batchgate.sources.cells import Cells
 from batchgate.sources.context import OpenFile, ReadContext
@@ -27,14 +27,18 @@ class ReadTable:
 
 
 def read_table(
-    context: ReadContext, batch: Batch, folder: RunFolder, timezone: str, base_spellings: Mapping[str, str]
+    context: ReadContext,
+    take: Callable[[], list[Taken]],
+    folder: RunFolder,
+    timezone: str,
+    base_spellings: Mapping[str, str],
 ) -> ReadTable:
     taken: list[Taken] = []
     files: list[OpenFile] = []
     faults: list[Fault] = []
     typing, cells = None, None
     try:
-        taken = batch.take(context.name, context.table)
+        taken = take()
         for source in taken:
             try:
                 files += [open_file(context, file) for file in unpack(context, source.name, source.copy)]

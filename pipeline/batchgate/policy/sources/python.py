@@ -1,0 +1,7 @@
+"""`from: {python: …}`."""
+
+from batchgate.policy.section import Section
+
+
+class PythonSource(Section):
+    function: str

@@ -1,0 +1,7 @@
+"""`from: {rest: …}`."""
+
+from batchgate.policy.section import Section
+
+
+class RestSource(Section):
+    url: str
