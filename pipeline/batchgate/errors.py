@@ -36,6 +36,12 @@ class WorkspaceError(BatchgateError):
     code = "workspace"
 
 
+class LedgerError(WorkspaceError):
+    """The ledger cannot be read or written."""
+
+    code = "ledger"
+
+
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """An error and those that led to it. Libraries wrap what they catch."""
     seen = set()

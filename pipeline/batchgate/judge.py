@@ -1,93 +1,71 @@
 """Read a batch, load it into the candidate and run the gate, all in private."""
 
-import shutil
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 
-from batchgate import digests, engine
+from batchgate import engine
+from batchgate.case import Case
 from batchgate.evidence import profiles
 from batchgate.evidence.failing import keep_failing_rows
-from batchgate.gate.scope import Scope, build_relations, set_aside_rows
-from batchgate.gate.verdict import run_gate
-from batchgate.layout import RunFolder, writable
-from batchgate.manifest import Manifest
-from batchgate.policy.model import Policy
+from batchgate.gate import relations
+from batchgate.gate.scope import Relations, Scope, set_aside_rows
+from batchgate.gate.verdict import Decided, run_gate
+from batchgate.incremental.append import appending
+from batchgate.incremental.merge import merging
+from batchgate.incremental.proposal import Arrival, state_report
+from batchgate.incremental.sifting import Sifting
+from batchgate.intake import Intake, take_in
+from batchgate.layout import RunFolder
 from batchgate.progress import Progress
-from batchgate.reference import Reference
-from batchgate.report import ColumnSchema, Reading, RunReport, TableReport
-from batchgate.sources.batch import Batch, Taken, _stamp
-from batchgate.sources.candidate import import_dlt, load_candidate
-from batchgate.sources.context import ReadContext
-from batchgate.sources.pull import puller_of
-from batchgate.sources.pull.contract import Pull
-from batchgate.sources.table import ReadTable, read_table
+from batchgate.report import RunReport, TableReport
+from batchgate.sources.candidate import load_candidate
 
 
 @dataclass(frozen=True)
-class Loaded:
-    """An earlier run's typed rows, in place of an input that is gone."""
-
-    folder: RunFolder
-    readings: Mapping[str, Reading]
-
-    def copy(self, table: str, to: RunFolder) -> ReadTable:
-        for path in (RunFolder.loaded, RunFolder.unreadable):
-            if path(self.folder, table).exists():
-                shutil.copyfile(path(self.folder, table), writable(path(to, table)))
-        return ReadTable(self.readings[table], cells=None)
-
-
-@dataclass(frozen=True)
-class Case:
-    """All that a verdict depends on."""
-
-    policy: Policy
-    batch: Path | Loaded
-    reference: Reference
-    params: Mapping[str, str]
-    base: Manifest | None
-    root: Path
-    """The workspace that the base's files are in."""
-    home: Path = Path()
-
-    @property
-    def variables(self) -> dict[str, str]:
-        literals = {name: self.policy.params[name].type.literal(value) for name, value in self.params.items()}
-        return literals | self.reference.as_sql()
+class Judged:
+    scope: Scope
+    report: RunReport
+    arrivals: Mapping[str, Arrival]
+    """By incremental table that could be read."""
 
 
 @contextmanager
-def judge(case: Case, report: RunReport, folder: RunFolder, progress: Progress) -> Iterator[tuple[Scope, RunReport]]:
+def judge(case: Case, report: RunReport, folder: RunFolder, progress: Progress) -> Iterator[Judged]:
     """Yields the report with its checks, while the candidate is still open."""
     folder.scratch.mkdir()
     with engine.connect(folder.scratch, case.policy.timezone) as con, con.cursor() as reading_session:
         con.execute("CREATE SCHEMA work")
         engine.set_timezone(reading_session, "UTC")
-        tables = _read(case, reading_session, folder, progress)
-        readings = {name: table.reading for name, table in tables.items()}
+        intake = take_in(case, reading_session, folder, progress)
+        readings = {name: table.reading for name, table in intake.tables.items()}
         with progress.stage("load", "Loading the candidate"):
             load_candidate(con, case.policy, readings, folder)
         with progress.stage("gate", "Running the checks"):
-            relations = build_relations(con, case.policy, readings, folder, case.base, case.root)
+            related, arrivals = _relate(case, con, intake, folder)
             scope = Scope(
-                con, case.policy, case.reference, case.variables, readings, folder, case.base, case.root, relations
+                con=con,
+                policy=case.policy,
+                reference=case.reference,
+                extracted_at=case.extracted_at,
+                variables=case.variables,
+                readings=readings,
+                folder=folder,
+                base=case.past.base,
+                root=case.past.root,
+                relations=related,
             )
             decided = run_gate(scope)
         with progress.stage("failing_rows", "Finding the lines of failing rows"):
-            keep_failing_rows(scope, tables, decided)
-        checks = tuple(each.result for each in decided)
-        warnings = [warning for reading in readings.values() for warning in reading.warnings]
-        warnings += [
-            f"{check.id}: {check.message}"
-            for check, each in zip(checks, decided, strict=True)
-            if check.status == "warn" or each.finding.deserves_a_look
-        ]
-        judged = {"tables": {name: _table_report(scope, name) for name in tables}, "checks": checks}
-        yield scope, report.model_copy(update=judged | {"warnings": tuple(warnings)})
+            keep_failing_rows(scope, intake.tables, decided)
+        tables = {name: _table_report(scope, name, arrivals.get(name)) for name in case.policy.tables}
+        state = {name: start.report for name, start in case.starts.items()} | {
+            name: state_report(scope, arrival.sifting, tables[name].quarantined, rejudges=case.rejudges)
+            for name, arrival in arrivals.items()
+        }
+        checks, warnings = tuple(each.result for each in decided), _warnings(case, scope, decided)
+        judged = {"tables": tables, "checks": checks, "state": state, "warnings": warnings}
+        yield Judged(scope, report.model_copy(update=judged), arrivals)
 
 
 def profile(scope: Scope, report: RunReport) -> RunReport:
@@ -99,51 +77,49 @@ def profile(scope: Scope, report: RunReport) -> RunReport:
     return report.model_copy(update={"tables": tables})
 
 
-def _read(case: Case, con: engine.Connection, folder: RunFolder, progress: Progress) -> Mapping[str, ReadTable]:
-    if isinstance(case.batch, Loaded):
-        return {name: case.batch.copy(name, folder) for name in case.policy.tables}
-    tables = {}
-    with ThreadPoolExecutor(2) as background:
-        background.submit(import_dlt)
-        batch = Batch(case.batch, folder.input, background)
-        for name, table in case.policy.tables.items():
-            with progress.stage("read", f"Reading {name}"):
-                before = case.base.state.get(name) if case.base else None
-                context = ReadContext(con, name, table, folder.scratch)
-                tables[name] = read_table(
-                    context,
-                    partial(_take, case, batch, context, folder, background),
-                    folder,
-                    case.policy.timezone,
-                    before.spellings if before else {},
-                )
-    return tables
+def _relate(
+    case: Case, con: engine.Connection, intake: Intake, folder: RunFolder
+) -> tuple[dict[str, Relations], dict[str, Arrival]]:
+    relations.prepare(con)
+    related, arrivals = {}, {}
+    published = case.past.base.all_tables if case.past.base else {}
+    for name, table in case.policy.tables.items():
+        if (read := intake.tables[name]).reading.rows is None:
+            continue
+        if read.reading.unreadable:
+            relations.load_unreadable(con, name, folder)
+        base = relations.base_view(con, name, published[name].query(case.past.root)) if name in published else None
+        if table.is_incremental:
+            sifting = Sifting(con, name, table, case.starts[name], read.reading, case.past.root)
+            sifting.begin()
+            related[name] = (merging if table.mode == "merge" else appending)(sifting, base, rejudges=case.rejudges)
+            resource_state = intake.pulled[name].resource_state if name in intake.pulled else None
+            arrivals[name] = Arrival(sifting, read, intake.instances.get(name), resource_state)
+        else:
+            related[name] = relations.replacing(con, name, table, base)
+        relations.show_to_policy_sql(con, name, related[name])
+    return related, arrivals
 
 
-def _take(case: Case, batch: Batch, context: ReadContext, folder: RunFolder, pool: ThreadPoolExecutor) -> list[Taken]:
-    if context.table.source_kind == "file":
-        return batch.take(context.name, context.table)
-    values = {name: case.policy.params[name].type.value(value) for name, value in case.params.items()}
-    values |= {"reference_date": case.reference.day, "reference_time": case.reference.moment}
-    out = writable(folder.pulled(context.name))
-    request = Pull(
-        context.name, context.table, case.home, case.policy.timezone, values, None, None, out, folder.scratch
+def _warnings(case: Case, scope: Scope, decided: Sequence[Decided]) -> tuple[str, ...]:
+    notable = [each.result for each in decided if each.result.status == "warn" or each.finding.deserves_a_look]
+    return (
+        *(warning for start in case.starts.values() for warning in start.change.warnings),
+        *(warning for reading in scope.readings.values() for warning in reading.warnings),
+        *(f"{check.id}: {check.message}" for check in notable),
     )
-    pulled = puller_of(context.table).pull(request)
-    context.warnings += pulled.warnings
-    path = pulled.path
-    return [
-        Taken(path.relative_to(folder.input).as_posix(), path, path, _stamp(path), pool.submit(digests.of_file, path))
-    ]
 
 
-def _table_report(scope: Scope, name: str) -> TableReport:
+def _table_report(scope: Scope, name: str, arrival: Arrival | None) -> TableReport:
     table, reading = scope.policy.tables[name], scope.readings[name]
     quarantined = engine.value(scope.con, f"SELECT count(*) FROM (SELECT DISTINCT * FROM ({set_aside_rows(name)}))")
+    increment = arrival.sifting.count(scope.relations[name]) if arrival else None
+    dropped = increment.too_early + increment.repeated + increment.late if increment else 0
     return TableReport(
-        rows=(reading.rows or 0) - quarantined,
+        rows=(reading.rows or 0) - dropped - quarantined,
         quarantined=quarantined,
         publish=table.publish,
-        columns=tuple(ColumnSchema(name=n, type=str(c.type), sensitive=c.sensitive) for n, c in table.columns.items()),
+        columns=table.schema_columns,
         reading=reading,
+        increment=increment,
     )

@@ -44,8 +44,22 @@ class RunFolder:
         return self.path / "unreadable" / f"{table}.parquet"
 
     def sealed(self, table: str) -> Path:
-        """The rows that publishing this run shows."""
+        """The rows that this batch brings to a publication."""
         return self.path / "sealed" / f"{table}.parquet"
+
+    @property
+    def parts(self) -> Path:
+        """The files that an incremental table and its state gain."""
+        return self.path / "parts"
+
+    @property
+    def proposal(self) -> Path:
+        return self.path / "proposal.json"
+
+    @property
+    def unrecorded_error(self) -> Path:
+        """Why the run broke, when the ledger could not be told."""
+        return self.path / "error.json"
 
     def profile(self, table: str) -> Path:
         return self.path / "profiles" / f"{table}.json"

@@ -1,12 +1,13 @@
 """A publication: everything that one move of the pointer brings into effect."""
 
+from collections.abc import Sequence
 from datetime import date, datetime
 from pathlib import Path
 from typing import Literal
 
 from batchgate import quoting
 from batchgate.records import Record
-from batchgate.report import CheckResult, ColumnSchema, InputFile
+from batchgate.report import CheckResult, ColumnSchema, CursorValue, InputFile, Mode
 
 FORMAT = 1
 
@@ -28,15 +29,6 @@ class DataFile(Record):
     waivers: tuple[Waiver, ...] = ()
 
 
-class SourceState(Record):
-    """What the next run needs to know about a table's source."""
-
-    consumed: tuple[InputFile, ...] = ()
-    spellings: dict[str, str] = {}
-    watermark: dict[str, object] | None = None
-    resource_state: dict[str, object] | None = None
-
-
 class PublishedTable(Record):
     """A table is the plain concatenation of its files."""
 
@@ -47,11 +39,65 @@ class PublishedTable(Record):
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
 
+    def scan(self, root: Path, *options: str) -> str:
+        return quoting.parquet((root / file.path for file in self.files), *options)
+
     def query(self, root: Path) -> str:
-        # dlt refuses Parquet's JSON type in a schema hint, so JSON is stored as text (finding: dlt-json).
-        typed = ("CAST({0} AS JSON) AS {0}" if column.type == "json" else "{0}" for column in self.columns)
-        values = ", ".join(form.format(quoting.name(c.name)) for form, c in zip(typed, self.columns, strict=True))
-        return f"SELECT {values} FROM {quoting.parquet(root / file.path for file in self.files)}"
+        return f"SELECT {as_declared(self.columns)} FROM {self.scan(root)}"
+
+
+def as_declared(columns: Sequence[ColumnSchema]) -> str:
+    """A select list over stored rows."""
+    # dlt refuses Parquet's JSON type in a schema hint, so JSON is stored as text (finding: dlt-json).
+    return ", ".join(
+        ("CAST({0} AS JSON) AS {0}" if column.type == "json" else "{0}").format(quoting.name(column.name))
+        for column in columns
+    )
+
+
+class StoredWatermark(Record):
+    column: str | None
+    """None after a reset, until the next commit."""
+    type: str
+    value: CursorValue | None
+    before_reset: CursorValue | None = None
+    """The value that a reset cleared. Anything past it would skip rows."""
+
+
+class SourceState(Record):
+    """What the next run needs to know about a table's source. Whatever may hold a cell is in a private file."""
+
+    mode: Mode = "replace"
+    consumed: tuple[InputFile, ...] = ()
+    """The files behind a `replace` table."""
+    spellings: dict[str, str] = {}
+    watermark: StoredWatermark | None = None
+    instance: str | None = None
+    expects_repeats: bool = False
+    """The next read may bring published rows again, even without a watermark."""
+    added_columns: tuple[tuple[str, ...], ...] = ()
+    """The columns that each change of policy added, oldest first. Earlier rows have null in them."""
+    known_files: PublishedTable | None = None
+    deleted_keys: PublishedTable | None = None
+    quarantined: PublishedTable | None = None
+    resource_state: DataFile | None = None
+
+    @property
+    def files(self) -> list[DataFile]:
+        tables = filter(None, (self.known_files, self.deleted_keys, self.quarantined))
+        return [file for table in tables for file in table.files] + list(filter(None, [self.resource_state]))
+
+
+class Proposal(Record):
+    """What publishing a run brings into effect."""
+
+    tables: dict[str, PublishedTable] = {}
+    state: dict[str, SourceState] = {}
+
+    @property
+    def files(self) -> list[DataFile]:
+        holders: list[PublishedTable | SourceState] = [*self.tables.values(), *self.state.values()]
+        return [file for holder in holders for file in holder.files]
 
 
 class Manifest(Record):
@@ -85,7 +131,7 @@ class Manifest(Record):
 
     @property
     def files(self) -> list[DataFile]:
-        return [file for table in self.all_tables.values() for file in table.files]
+        return Proposal(tables=self.all_tables, state=self.state).files
 
     @property
     def waivers(self) -> dict[str, Waiver]:

@@ -70,21 +70,30 @@ def _surplus(layout: Layout, ledger: LedgerReader, dataset: str, now: datetime) 
         for m in history
         if _keeps_publication(m, history, retention, now) or shown.name.startswith(f"{m.publication}-")
     ]
-    behind_kept = {file.run_id for manifest in kept for file in manifest.files}
+    in_use = [file for manifest in kept for file in manifest.files]
+    in_use += [file for stored in ledger.states(dataset).values() for file in stored.state.files]
+    behind_kept = {file.run_id for file in in_use}
     kept_runs = {
         report.run_id: report
         for position, report in enumerate(reports)
         if report.run_id in behind_kept or _keeps_run(report, position, retention, now)
     }
     baselines = [history[report.base_publication - 1] for report in kept_runs.values() if report.base_publication]
-    needed = {layout.root / file.path for manifest in [*kept, *baselines] for file in manifest.files}
+    began_with = [stored.state for report in kept_runs.values() for stored in ledger.states_before(report).values()]
+    in_use += [file for manifest in baselines for file in manifest.files]
+    in_use += [file for state in began_with for file in state.files]
+    needed = {layout.root / file.path for file in in_use}
 
     surplus = _Surplus()
-    published = {layout.root / file.path for manifest in history for file in manifest.files}
+    # Private files go with their run.
+    published = {
+        layout.root / f.path for manifest in history for table in manifest.tables.values() for f in table.files
+    }
     gone = {layout.root / path for path in ledger.pruned_paths()}
     surplus.recorded = {path for path in published - needed if path.exists() or path not in gone}
     # A file that the ledger does not know stays: the ledger may be an older one, restored.
     sealed = {table.digest for report in reports for table in report.tables.values()}
+    sealed |= {digest for report in reports for name, digest in report.evidence.items() if name.startswith("parts/")}
     for path in set(layout.data(dataset).glob("*")) - published:
         if path.name.startswith(".") or digests.PREFIX + path.stem in sealed:
             surplus.leftovers.add(path)
@@ -114,8 +123,11 @@ def _keeps_publication(manifest: Manifest, history: list[Manifest], retention: R
 
 
 def _keeps_run(report: RunReport, position: int, retention: Retention, now: datetime) -> bool:
-    # Rows set aside from a batch that went through exist nowhere else.
-    holds_quarantine = report.disposition != "blocked" and any(table.quarantined for table in report.tables.values())
+    # Rows set aside from a batch that went through exist nowhere else, unless they wait in the table's state.
+    waiting = {name for name, state in report.state.items() if state.stays_because != "partial"}
+    holds_quarantine = report.disposition != "blocked" and any(
+        table.quarantined for name, table in report.tables.items() if name not in waiting
+    )
     return (
         retention.runs is None
         or position < retention.runs

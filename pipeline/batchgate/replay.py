@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from batchgate import digests, reference
+from batchgate.case import Case, Recorded
 from batchgate.errors import EvidenceError, RequestError
 from batchgate.evidence.libraries import library_versions
-from batchgate.judge import Case, Loaded, judge
+from batchgate.incremental.start import Past, Resuming, plan_starts
+from batchgate.judge import judge
 from batchgate.layout import RunFolder
 from batchgate.policy.load import load_policy
 from batchgate.policy.model import Policy
@@ -46,6 +48,7 @@ def replay(
     with store.ledger.reading() as ledger:
         recorded = ledger.report(run)
         base = ledger.manifest(recorded.dataset, recorded.base_publication) if recorded.base_publication else None
+        past = Past(store.layout.root, base, ledger.states_before(recorded))
         ledger.require_unpruned(recorded.run_id)
     if recorded.verdict is None:
         raise RequestError(f"Run {recorded.run_id} reached no verdict, so there is nothing to replay.")
@@ -54,7 +57,8 @@ def replay(
     folder = store.layout.run(recorded.run_id)
     has_input = any(path.startswith("input/") for path in recorded.evidence)
     needed = {folder.path / name: digest for name, digest in recorded.evidence.items()}
-    _require_intact(needed | {store.layout.root / file.path: file.digest for file in (base.files if base else ())})
+    built_on = [*(base.files if base else ()), *(file for each in past.states.values() for file in each.state.files)]
+    _require_intact(needed | {store.layout.root / file.path: file.digest for file in built_on})
     own = load_policy(folder.policy)
     file = load_policy(other_policy) if other_policy else own
     policy = _as_sensitive_as(file.policy, recorded) if other_policy else own.policy
@@ -67,12 +71,14 @@ def replay(
     is_a_date = recorded.reference_time == reference.resolve(recorded.reference_date, recorded.timezone).moment
     moment = reference.resolve(recorded.reference_date if is_a_date else recorded.reference_time, policy.timezone)
     values = resolve_params(policy, {k: v for k, v in recorded.params.items() if k in policy.params} | dict(params))
-    batch = folder.input if has_input else Loaded(folder, {n: table.reading for n, table in recorded.tables.items()})
-    case = Case(policy, batch, moment, values, base, store.layout.root)
+    sources = Recorded(folder, {name: table.reading for name, table in recorded.tables.items()}, has_input)
+    starts = plan_starts(policy, past, Resuming.recorded(recorded), sources.batch)
+    case = Case(policy, sources, moment, recorded.started_at, values, past, starts, recorded.rejudges)
     with (
         tempfile.TemporaryDirectory(prefix="batchgate-") as temporary,
-        judge(case, recorded, RunFolder(Path(temporary)), progress) as (_, replayed),
+        judge(case, recorded, RunFolder(Path(temporary)), progress) as judged,
     ):
+        replayed = judged.report
         differences = tuple(_differences(recorded, replayed))
     is_recorded_policy = file.digest == own.digest and values == recorded.params
     now = library_versions()
@@ -119,6 +125,8 @@ def _require_the_same_files(recorded: Policy, other: Policy) -> None:
                 f"That policy takes '{name}' from other files, and a run keeps only those that it read. "
                 "Use `check` on the batch."
             )
+        if (table.is_incremental, table.watermark) != (known.is_incremental, known.watermark):
+            raise RequestError(f"That policy would read other rows of '{name}' than this run kept. Use `check`.")
 
 
 def _require_the_same_reading(recorded: Policy, other: Policy) -> None:

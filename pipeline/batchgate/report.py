@@ -1,10 +1,12 @@
 """The run report. It goes into the ledger, so it holds counts and digests and no cell values."""
 
+from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Literal
 
 from pydantic import computed_field
 
+from batchgate.errors import LedgerError
 from batchgate.records import Record
 from batchgate.reference import ReferenceSource
 
@@ -12,6 +14,22 @@ Outcome = Literal["accepted", "rejected", "inconclusive", "failed", "cancelled",
 Disposition = Literal["published", "unchanged", "held", "blocked", "stale"]
 Status = Literal["pass", "warn", "fail", "inconclusive", "skipped"]
 Decider = Literal["sql", "dataprof", "reader"]
+Mode = Literal["replace", "append", "merge"]
+Origin = Literal["initial", "stored", "override"]
+StateReason = Literal[
+    "rejected",
+    "held",
+    "failed",
+    "partial",
+    "records_lost",
+    "skipped",
+    "no_records",
+    "generation_mismatch",
+    "type_mismatch",
+    "store_error",
+]
+CursorValue = int | str
+"""An integer, or a date or time in ISO 8601."""
 
 
 class CheckResult(Record):
@@ -74,12 +92,48 @@ class Reading(Record):
     """The spellings that were inferred, by column."""
     unreadable: dict[str, str] = {}
     """The columns with cells that failed `type`, and what to do about each."""
+    keeps_own_place: bool = False
+    """The source remembers what it gave, so a row before the watermark is new all the same."""
 
 
 class ColumnSchema(Record):
     name: str
     type: str
     sensitive: bool = False
+
+
+class Increment(Record):
+    """What became of the rows that were read for an `append` or `merge` table."""
+
+    too_early: int
+    """Before the window."""
+    repeated: int
+    """Equal to a published row."""
+    late: int
+    """Older than the published version of their key, or not newer than its delete."""
+    added: int
+    updated: int
+    deleted: int
+    total: int
+    """The table as it would be published."""
+
+
+class StateReport(Record):
+    """An incremental table's watermark, as one run saw it."""
+
+    read: CursorValue | None = None
+    """Before the lookback."""
+    origin: Origin
+    proposed: CursorValue | None = None
+    committed: bool = False
+    reason: StateReason | None = None
+    """Why it was not committed."""
+    mode: Mode
+    generation: int = 0
+    from_event: int | None = None
+    """The ledger event that holds the state which the run began with."""
+    stays_because: StateReason | None = None
+    """Why it stays even if the batch is published."""
 
 
 class TableReport(Record):
@@ -94,6 +148,7 @@ class TableReport(Record):
     profile_stride: int = 1
     """The descriptive profile saw every n-th row."""
     reading: Reading
+    increment: Increment | None = None
 
 
 class Retention(Record):
@@ -121,7 +176,8 @@ class RunReport(Record):
     actor: str
     started_at: datetime
     finished_at: datetime | None = None
-    batch: str
+    batch: str | None
+    """None when no table is read from files."""
     policy_path: str
     policy_digest: str
     reference_date: date
@@ -133,8 +189,12 @@ class RunReport(Record):
     versions: dict[str, str] = {}
     tables: dict[str, TableReport] = {}
     checks: tuple[CheckResult, ...] = ()
-    state: dict[str, dict[str, object]] = {}
-    """Watermarks, by incremental table."""
+    state: dict[str, StateReport] = {}
+    """By incremental table."""
+    full_refresh: tuple[str, ...] = ()
+    """The tables that were rebuilt."""
+    rejudges: bool = False
+    """Incremental tables took their quarantined rows, in place of their sources'."""
     warnings: tuple[str, ...] = ()
     timings: dict[str, float] = {}
     """Seconds, by stage."""
@@ -159,6 +219,27 @@ class RunReport(Record):
         if any(check.status == "fail" for check in self.checks):
             return "rejected"
         return "inconclusive" if self.blocking else "accepted"
+
+    def with_reasons(self, reasons: Mapping[str, StateReason]) -> "RunReport":
+        state = {name: each.model_copy(update={"reason": reasons.get(name)}) for name, each in self.state.items()}
+        return self.model_copy(update={"state": state})
+
+    def ended(self, outcome: Outcome, disposition: Disposition | None, error: RunError | None = None) -> "RunReport":
+        state = {}
+        for name, each in self.state.items():
+            reason: StateReason | None
+            if disposition in ("published", "unchanged", None):
+                reason = each.stays_because
+            elif outcome in ("failed", "cancelled"):
+                reason = "store_error" if error and error.code == LedgerError.code else each.reason or "failed"
+            else:
+                reason = _UNCOMMITTED[disposition]
+            is_committed = reason is None and disposition is not None
+            state[name] = each.model_copy(update={"committed": is_committed, "reason": reason})
+        return self.model_copy(update={"outcome": outcome, "disposition": disposition, "error": error, "state": state})
+
+
+_UNCOMMITTED: dict[str | None, StateReason] = {"blocked": "rejected", "held": "held", "stale": "generation_mismatch"}
 
 
 class RunSummary(Record):

@@ -4,12 +4,19 @@ import shutil
 from contextlib import suppress
 
 from batchgate import durable, engine, failures, locks
+from batchgate.case import Case
+from batchgate.errors import LedgerError
 from batchgate.evidence.seal import seal, write_sealed_rows
-from batchgate.judge import Case, judge, profile
+from batchgate.incremental.proposal import write_proposal
+from batchgate.incremental.start import Past
+from batchgate.intake import NotExtracted
+from batchgate.judge import judge, profile
 from batchgate.layout import RunFolder
+from batchgate.ledger.writer import LedgerWriter
 from batchgate.progress import Progress
-from batchgate.publish.commit import BaseMoved, commit_run, repeats, require_base
+from batchgate.publish.commit import BaseMoved, commit_run, finish_unpublished
 from batchgate.publish.recover import recover
+from batchgate.publish.sealed import repeats
 from batchgate.report import Cancelled, RunError, RunReport
 from batchgate.request import Request
 from batchgate.store import Store
@@ -19,18 +26,18 @@ def run(store: Store, request: Request, progress: Progress, *, hold: bool) -> Ru
     layout = store.layout
     with locks.hold(layout.dataset_lock(request.dataset), lambda: progress.say("Waiting for an earlier run")):
         with store.ledger.reading() as ledger:
-            case, report = request.begin(ledger.live(request.dataset), layout.root)
+            past = Past.live(ledger, layout.root, request.dataset)
+        case, report = request.begin(past)
         folder = layout.run(report.run_id)
         durable.make_folder(folder.path, mode=0o700)
         with locks.hold(folder.lock):
             durable.write_text(folder.policy, request.policy_file.text)
-            with store.ledger.writing() as ledger:
-                ledger.start_run(report)
+            store.ledger.write(lambda ledger: ledger.start_run(report))
             try:
                 report = _judge_and_seal(case, report, folder, progress)
                 _conclude(store, case, report, progress, hold=hold or case.policy.approval == "required")
             except BaseException as error:
-                _break_off(store, report.run_id, error)
+                return _break_off(store, report, error)
             finally:
                 shutil.rmtree(folder.scratch, ignore_errors=True)
         with store.ledger.reading() as ledger:
@@ -38,52 +45,70 @@ def run(store: Store, request: Request, progress: Progress, *, hold: bool) -> Ru
 
 
 def _judge_and_seal(case: Case, report: RunReport, folder: RunFolder, progress: Progress) -> RunReport:
-    with judge(case, report, folder, progress) as (scope, report):
+    with judge(case, report, folder, progress) as judged:
         with progress.stage("profile", "Profiling"):
-            report = profile(scope, report)
+            report = profile(judged.scope, judged.report)
         with progress.stage("seal", "Sealing the evidence"):
-            write_sealed_rows(scope, report.tables)
+            write_sealed_rows(judged.scope)
+            hashed = write_proposal(judged.scope, judged.arrivals, report) if judged.arrivals else {}
     with progress.stage("seal", "Sealing the evidence"):
-        report = seal(folder, report, keep_input=report.verdict != "accepted" or case.policy.retention.inputs == "all")
+        keep_input = report.verdict != "accepted" or case.policy.retention.inputs == "all"
+        report = seal(folder, report, hashed, keep_input=keep_input)
     return report.model_copy(update={"timings": progress.seconds})
 
 
 def _conclude(store: Store, case: Case, report: RunReport, progress: Progress, *, hold: bool) -> None:
-    with store.ledger.writing() as ledger:
+    def record_verdict(ledger: LedgerWriter) -> None:
         ledger.record_verdict(report)
         if report.verdict != "accepted":
             ledger.finish_run(report, report.verdict or "inconclusive", "blocked")
-            return
+
+    store.ledger.write(record_verdict)
+    if report.verdict != "accepted":
+        return
     progress.say("Publishing")
     try:
-        is_unchanged = case.base is not None and repeats(store.layout, report, case.base)
-        if is_unchanged or hold:
-            with store.ledger.writing() as ledger:
-                require_base(ledger.live_number(report.dataset), report)
-                ledger.finish_run(report, "accepted", "unchanged" if is_unchanged else "held")
+        if case.past.base is not None and repeats(store.layout, report, case.past.base):
+            finish_unpublished(store, report, "unchanged")
+        elif hold:
+            finish_unpublished(store, report, "held")
         else:
             commit_run(store, report, report.actor)
     except BaseMoved as moved:
-        with store.ledger.writing() as ledger:
-            ledger.finish_run(report, "accepted", "stale", error=RunError(code=moved.code, message=str(moved)))
+        error = RunError(code=moved.code, message=str(moved))
+        store.ledger.write(lambda ledger: ledger.finish_run(report, "accepted", "stale", error=error))
 
 
-def _break_off(store: Store, run_id: str, error: BaseException) -> None:
+def _break_off(store: Store, latest: RunReport, error: BaseException) -> RunReport:
     """Record why the run stopped. What went wrong after its commit is raised, and changes no outcome."""
-    folder = store.layout.run(run_id)
+    folder = store.layout.run(latest.run_id)
     shutil.rmtree(folder.scratch, ignore_errors=True)
     is_cancelled = engine.is_interruption(error)
-    with store.ledger.writing() as ledger:
-        report = ledger.report(run_id)
-        had_finished = report.outcome != "running"
-        if is_cancelled and not had_finished:
+
+    def finish(ledger: LedgerWriter) -> tuple[RunReport, bool]:
+        report = ledger.report(latest.run_id)
+        if report.outcome != "running":
+            return report, True
+        if is_cancelled:
             ledger.finish_run(report, "cancelled", "blocked")
-        elif not had_finished:
+        else:
+            report = report.with_reasons(error.reasons if isinstance(error, NotExtracted) else {})
             ledger.finish_run(report, "failed", "blocked", error=failures.describe(error, folder))
-        report = ledger.report(run_id)
+        return ledger.report(latest.run_id), False
+
+    try:
+        report, had_finished = store.ledger.write(finish)
+    except LedgerError:
+        if not isinstance(error, LedgerError):
+            raise
+        # The next command that reaches the ledger records it.
+        failure = failures.describe(error, folder)
+        durable.write_text(folder.unrecorded_error, failure.model_dump_json())
+        return latest.ended("failed", "blocked", failure)
     if is_cancelled:
         with suppress(Exception):
             recover(store)
         raise Cancelled(report) from None
     if had_finished or not isinstance(error, Exception):
         raise error
+    return report

@@ -1,12 +1,15 @@
 """What is live, and what happened last."""
 
 from datetime import date, datetime
+from itertools import islice
 from pathlib import Path
 
 from batchgate.layout import Layout
 from batchgate.ledger.reader import LedgerReader
 from batchgate.records import Record
-from batchgate.report import RunSummary
+from batchgate.report import CursorValue, RunSummary, StateReason
+
+STUCK_AFTER = 3
 
 
 class Live(Record):
@@ -27,6 +30,11 @@ class DatasetStatus(Record):
     last_run: RunSummary
     lagging: str | None
     """Why consumers do not see the live publication yet."""
+    watermarks: dict[str, CursorValue | None]
+    stuck: dict[str, StateReason]
+    """The tables that the last three runs all left uncommitted for one reason."""
+    quarantined_rows: dict[str, int]
+    """Waiting for `run --rejudge`."""
 
 
 def status_of(ledger: LedgerReader, layout: Layout, dataset: str, lagging: str | None) -> DatasetStatus:
@@ -40,6 +48,26 @@ def status_of(ledger: LedgerReader, layout: Layout, dataset: str, lagging: str |
             database=layout.database(dataset),
         )
     [last_run] = ledger.runs(dataset, limit=1)
+    states = {name: stored.state for name, stored in ledger.states(dataset).items()}
     return DatasetStatus(
-        dataset=dataset, publication=live.publication if live else None, live=live, last_run=last_run, lagging=lagging
+        dataset=dataset,
+        publication=live.publication if live else None,
+        live=live,
+        last_run=last_run,
+        lagging=lagging,
+        watermarks={name: state.watermark.value for name, state in states.items() if state.watermark},
+        stuck=_stuck(ledger, dataset),
+        quarantined_rows={name: state.quarantined.rows for name, state in states.items() if state.quarantined},
     )
+
+
+def _stuck(ledger: LedgerReader, dataset: str) -> dict[str, StateReason]:
+    finished = (ledger.report(run.run_id) for run in ledger.runs(dataset, limit=100) if run.outcome != "running")
+    # A run that only judges quarantined rows again says nothing about the window.
+    last = list(islice((report.state for report in finished if not report.rejudges), STUCK_AFTER))
+    return {
+        name: state.reason
+        for name, state in (last[0].items() if len(last) == STUCK_AFTER else ())
+        if state.reason and state.reason != "no_records"
+        if all(name in other and other[name].reason == state.reason for other in last)
+    }

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from batchgate import clock
 from batchgate.evidence.rows import FailingRow, sample_rows
+from batchgate.incremental.start import Past
 from batchgate.judge import judge
 from batchgate.layout import Layout, RunFolder
 from batchgate.progress import Progress
@@ -21,18 +22,18 @@ class TrialReport(RunReport):
 
 
 def try_batch(layout: Layout, request: Request, progress: Progress) -> TrialReport:
-    base = None
+    past = Past(layout.root)
     if has_ledger(layout):
         with Store.open(layout).ledger.reading() as ledger:
-            base = ledger.live(request.dataset)
-    case, report = request.begin(base, layout.root)
+            past = Past.live(ledger, layout.root, request.dataset)
+    case, report = request.begin(past)
     with tempfile.TemporaryDirectory(prefix="batchgate-") as temporary:
         folder = RunFolder(Path(temporary))
-        with judge(case, report, folder, progress) as (_, report):
-            sample = sample_rows(folder, report)
+        with judge(case, report, folder, progress) as judged:
+            sample = sample_rows(folder, judged.report)
+    verdict = judged.report.verdict or "inconclusive"
+    report = judged.report.ended(verdict, None if verdict == "accepted" else "blocked")
     ending = {
-        "outcome": report.verdict,
-        "disposition": None if report.verdict == "accepted" else "blocked",
         "finished_at": clock.now(),
         "timings": progress.seconds,
         "evidence": {},

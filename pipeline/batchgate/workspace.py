@@ -24,7 +24,7 @@ from batchgate.publish.approve import approve
 from batchgate.publish.recover import recover
 from batchgate.report import RunReport, RunSummary
 from batchgate.status import DatasetStatus, status_of
-from batchgate.store import Store
+from batchgate.store import Store, has_ledger
 
 if TYPE_CHECKING:
     from batchgate.audit.results import Checkpoint, Export, Verification
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from batchgate.review.differences import RunDiff
     from batchgate.review.export import ExportedRows
     from batchgate.review.page import WrittenReport
+    from batchgate.state import DatasetState
     from batchgate.trial import TrialReport
 
 StrPath = str | os.PathLike[str]
@@ -45,7 +46,9 @@ class Workspace:
     """
 
     def __init__(self, path: StrPath | None = None) -> None:
-        self.path = Path(path or os.environ.get("BATCHGATE_WORKSPACE") or "workspace").resolve()
+        named = path or os.environ.get("BATCHGATE_WORKSPACE")
+        self.path = Path(named or "workspace").resolve()
+        self._is_default = not named
         self._layout = Layout(self.path)
 
     def __repr__(self) -> str:
@@ -67,16 +70,27 @@ class Workspace:
         batch: StrPath | None = None,
         reference_date: date | str | None = None,
         params: Mapping[str, object] | None = None,
+        watermarks: Mapping[str, object] | None = None,
+        full_refresh: bool | Sequence[str] = False,
+        rejudge: bool = False,
+        force: bool = False,
         hold: bool = False,
         actor: str | None = None,
         on_progress: Listener | None = None,
     ) -> RunReport:
         """Load a batch, gate it, and publish it if accepted. A rejected or broken run is a report, not an exception."""
         # Imported here, so that the commands that only read start without dataprof and pyarrow.
+        from batchgate.incremental.start import Resuming
         from batchgate.request import Request
         from batchgate.run import run
 
-        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, _actor(actor))
+        resuming = Resuming.of(watermarks, full_refresh, rejudge, force)
+        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, resuming, _actor(actor))
+        if self._is_default and request.policy_file.policy.incremental_tables and not has_ledger(self._layout):
+            raise RequestError(
+                f"There is no workspace at {self.path}, and from the wrong folder an incremental policy would load "
+                "everything again. Name the workspace with --workspace or BATCHGATE_WORKSPACE, even to start a new one."
+            )
         with self._open(create=True) as store:
             return run(store, request, Progress(on_progress), hold=hold)
 
@@ -87,13 +101,19 @@ class Workspace:
         batch: StrPath | None = None,
         reference_date: date | str | None = None,
         params: Mapping[str, object] | None = None,
+        watermarks: Mapping[str, object] | None = None,
+        full_refresh: bool | Sequence[str] = False,
+        rejudge: bool = False,
+        force: bool = False,
         on_progress: Listener | None = None,
     ) -> "TrialReport":
         """The verdict that `run` would reach. It needs no workspace, and leaves nothing behind."""
+        from batchgate.incremental.start import Resuming
         from batchgate.request import Request
         from batchgate.trial import try_batch
 
-        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, _actor(None))
+        resuming = Resuming.of(watermarks, full_refresh, rejudge, force)
+        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, resuming, _actor(None))
         with failures.explained():
             return try_batch(self._layout, request, Progress(on_progress))
 
@@ -215,6 +235,26 @@ class Workspace:
         """Publish an earlier publication again: by default the live one's parent."""
         with self._open() as store:
             return commit.roll_back(store, dataset, to, _actor(actor), _said(reason, "reason"))
+
+    def state_show(self, dataset: str, *, table: str | None = None, limit: int | None = 10) -> "DatasetState":
+        """Each incremental table's watermark, and the latest `limit` changes."""
+        from batchgate.state import show_state
+
+        with self._reading() as ledger:
+            return show_state(ledger, self.path, dataset, table, limit)
+
+    def state_reset(
+        self, dataset: str, *, table: str, reason: str, to: object = None, force: bool = False, actor: str | None = None
+    ) -> "DatasetState":
+        """Set or clear a table's watermark. The data stays, and a run in flight publishes nothing."""
+        from batchgate.state import reset_state
+
+        who, why = _actor(actor), _said(reason, "reason")
+        with self._open() as store:
+            store.ledger.write(
+                lambda ledger: reset_state(ledger, self.path, dataset, table, to, force=force, actor=who, reason=why)
+            )
+        return self.state_show(dataset, table=table, limit=2)
 
     def audit_log(self, dataset: str | None = None, *, run: str | None = None) -> list[Event]:
         """Oldest first."""

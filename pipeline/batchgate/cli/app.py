@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from batchgate.cli import audit, datasets, deciding, demo, gating, learning, review, runs, upkeep
+from batchgate.cli import audit, datasets, deciding, demo, gating, learning, review, runs, state, upkeep
 from batchgate.cli.options import WorkspaceDir
 from batchgate.version import __version__
 
@@ -18,6 +18,7 @@ def _group(summary: str) -> typer.Typer:
 
 app = _group("Load a batch, judge it against a policy, and publish it only if it is accepted.")
 runs_app = _group("See what happened.")
+state_app = _group("See and reset watermarks.")
 audit_app = _group("Prove what happened.")
 
 
@@ -60,3 +61,6 @@ audit_app.command("checkpoint")(audit.checkpoint)
 audit_app.command("export")(audit.export)
 runs_app.command("diff")(review.diff)
 runs_app.command("report")(review.report)
+app.add_typer(state_app, name="state")
+state_app.command("show")(state.show)
+state_app.command("reset")(state.reset)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from batchgate import wording
-from batchgate.cli import terminal, verdict
+from batchgate.cli import increments, terminal, verdict
 from batchgate.cli.options import Actor, AsJson, Dataset, Reason, Reveal, WorkspaceDir, session
 from batchgate.cli.terminal import cell, say, text
 
@@ -40,6 +40,15 @@ def status(
                 facts.append(("consumers open", text(live.database)))
             if each.lagging:
                 facts.append(("not visible yet", text(each.lagging, "red")))
+            facts += [(f"{name} watermark", cell(value)) for name, value in each.watermarks.items()]
+            for name, rows in each.quarantined_rows.items():
+                facts.append(
+                    (f"{name} quarantine", text(f"{wording.count(rows, 'row')} waiting for --rejudge", "yellow"))
+                )
+            for name, reason in each.stuck.items():
+                facts.append(
+                    (f"{name} is stuck", text(f"{reason}, three runs in a row: {increments.WHY[reason]}", "red"))
+                )
             last = each.last_run
             ending = text(
                 last.outcome + (f", {last.disposition}" if last.disposition else ""), verdict.STYLES[last.outcome]

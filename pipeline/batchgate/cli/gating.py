@@ -9,11 +9,17 @@ from batchgate.cli.options import (
     Actor,
     AsJson,
     BatchDir,
+    Force,
+    FullRefresh,
     Params,
     PolicyPath,
     ReferenceDate,
+    Refreshed,
+    Rejudge,
+    Watermarks,
     WorkspaceDir,
     parse_params,
+    parse_refresh,
     session,
 )
 
@@ -29,6 +35,11 @@ def run(
     batch: BatchDir = None,
     reference_date: ReferenceDate = None,
     params: Params = None,
+    watermarks: Watermarks = None,
+    full_refresh: FullRefresh = False,
+    refreshed: Refreshed = None,
+    rejudge: Rejudge = False,
+    force: Force = False,
     hold: Annotated[bool, typer.Option("--hold", help="Keep an accepted batch until `publish`.")] = False,
     actor: Actor = None,
     workspace: WorkspaceDir = None,
@@ -48,6 +59,10 @@ def run(
                     batch=batch,
                     reference_date=reference_date,
                     params=parse_params(params),
+                    watermarks=parse_params(watermarks, "--watermark"),
+                    full_refresh=parse_refresh(full_refresh, refreshed),
+                    rejudge=rejudge,
+                    force=force,
                     hold=hold,
                     actor=actor,
                     on_progress=listener,
@@ -69,6 +84,11 @@ def check(
     batch: BatchDir = None,
     reference_date: ReferenceDate = None,
     params: Params = None,
+    watermarks: Watermarks = None,
+    full_refresh: FullRefresh = False,
+    refreshed: Refreshed = None,
+    rejudge: Rejudge = False,
+    force: Force = False,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -79,7 +99,15 @@ def check(
     with session(context, workspace, as_json) as here:
         with terminal.progress() as listener:
             report = here.workspace.check(
-                policy, batch=batch, reference_date=reference_date, params=parse_params(params), on_progress=listener
+                policy,
+                batch=batch,
+                reference_date=reference_date,
+                params=parse_params(params),
+                watermarks=parse_params(watermarks, "--watermark"),
+                full_refresh=parse_refresh(full_refresh, refreshed),
+                rejudge=rejudge,
+                force=force,
+                on_progress=listener,
             )
         if as_json:
             terminal.print_json(report)

@@ -34,13 +34,28 @@ ReferenceDate = Annotated[
 Params = Annotated[
     list[str] | None, typer.Option("--param", metavar="K=V", help="A value for one of the policy's params.")
 ]
+Watermarks = Annotated[
+    list[str] | None, typer.Option("--watermark", metavar="TABLE=V", help="Backfill: read this table from V.")
+]
+FullRefresh = Annotated[bool, typer.Option("--full-refresh", help="Rebuild incremental tables from their sources.")]
+Refreshed = Annotated[
+    list[str] | None, typer.Option("--table", metavar="T", help="With --full-refresh: rebuild only this table.")
+]
+Rejudge = Annotated[bool, typer.Option("--rejudge", help="Take the quarantined rows that wait, and no new ones.")]
+Force = Annotated[bool, typer.Option("--force", help="Allow a watermark that skips rows.")]
 
 
-def parse_params(given: list[str] | None) -> dict[str, str]:
+def parse_refresh(is_asked: bool, tables: list[str] | None) -> bool | list[str]:
+    if tables and not is_asked:
+        raise RequestError("--table goes with --full-refresh.")
+    return tables or is_asked
+
+
+def parse_params(given: list[str] | None, flag: str = "--param") -> dict[str, str]:
     params: dict[str, str] = {}
     for name, equals, value in (pair.partition("=") for pair in given or []):
         if not equals or name in params:
-            raise RequestError(f"Give '{name}' once, as --param {name}=VALUE.")
+            raise RequestError(f"Give '{name}' once, as {flag} {name}=VALUE.")
         params[name] = value
     return params
 

@@ -120,7 +120,7 @@ def _provenance(report: "RunReport") -> list[tuple[str, str]]:
         ("reference", f"{report.reference_time.isoformat(' ', 'seconds')} ({source})"),
         ("policy", f"{report.policy_path} {report.policy_digest}"),
         *(("parameter", f"{name} = {value}") for name, value in report.params.items()),
-        ("batch", report.batch),
+        *([("batch", report.batch)] if report.batch else []),
     ]
     for name, table in report.tables.items():
         aside = f", {table.quarantined:,} set aside" if table.quarantined else ""

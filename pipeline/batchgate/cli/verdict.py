@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from batchgate import quoting, wording
-from batchgate.cli import terminal
+from batchgate.cli import increments, terminal
 from batchgate.cli.options import Session
 from batchgate.cli.terminal import say, text
 from batchgate.errors import RequestError
@@ -60,6 +60,7 @@ def show_verdict(report: "RunReport", sample: Iterable["FailingRow"], *, is_reco
     if report.error:
         say()
         say(report.error.message)
+    increments.show(report)
     by_check = defaultdict(list)
     for row in sample:
         by_check[row.check].append(row)
@@ -150,6 +151,13 @@ def _run_command(here: Session, report: "RunReport") -> str:
     moment = (
         report.reference_date if report.reference_time.microsecond == 999_999 else report.reference_time.isoformat()
     )
-    again = ["run", report.policy_path, "--batch", report.batch, *(["--reference-date", moment] if given else [])]
+    again = ["run", report.policy_path, *(["--batch", report.batch] if report.batch else [])]
+    again += ["--reference-date", str(moment)] if given else []
+    again += ["--rejudge"] if report.rejudges else []
+    again += (
+        ["--full-refresh", *(w for t in report.full_refresh for w in ("--table", t))] if report.full_refresh else []
+    )
+    overrides = {name: state.read for name, state in report.state.items() if state.origin == "override"}
+    again += [word for name, value in overrides.items() for word in ("--watermark", f"{name}={value}")]
     again += [word for name, value in report.params.items() for word in ("--param", f"{name}={value}")]
     return here.command(*again)

@@ -60,7 +60,14 @@ def _write_rows(scope: Scope, name: str, cells: Cells, failing: Sequence[Decided
         con.execute(f"INSERT INTO work.failing SELECT {quoting.text(each.check.id)}, * FROM ({each.finding.origins})")
     written = ", ".join(f"c{i} AS {quoting.name(column)}" for i, column in enumerate(scope.policy.tables[name].columns))
     origin = f"id AS {CHECK}, file AS {FILE}, line AS {LINE}"
-    engine.write_parquet(con, f"SELECT {origin}, {written} FROM {cells.relation} JOIN work.failing USING ({ROW})", path)
+    queries = [f"SELECT {origin}, {written} FROM {cells.relation} JOIN work.failing USING ({ROW})"]
+    place = quoting.text(f"publication {scope.base.publication}" if scope.base else "")
+    queries += [
+        f"SELECT {quoting.text(each.check.id)}, {place}, NULL, COLUMNS(* EXCLUDE ({ROW}))::VARCHAR FROM ({rows})"
+        for each in failing
+        if (rows := each.finding.published_rows)
+    ]
+    engine.write_parquet(con, " UNION ALL ".join(queries), path)
 
 
 def _write_returned(scope: Scope, decided: Decided, returned: Returned, cells: Cells, path: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from batchgate import quoting, wording
 from batchgate.engine import ROW
-from batchgate.gate.scope import Scope
+from batchgate.gate.scope import PUBLISHED_ROW, Scope
 from batchgate.policy.amounts import Tolerance
 from batchgate.policy.model import OnFail, Table
 from batchgate.policy.sql import PolicySql
@@ -42,6 +42,8 @@ class Finding:
     failing_rows: int = 0
     origins: str | None = None
     """A query for the ROW of each failing row."""
+    published_rows: str | None = None
+    """A query for the failing rows that an earlier batch brought."""
     returned: Returned | None = None
     private: dict[str, str] = field(default_factory=dict)
     """Facts that may hold cell values. They are kept with the failing rows, not in the report."""
@@ -101,7 +103,13 @@ class Check:
 
     def relation(self, scope: Scope) -> str:
         relations = scope.relations[self.table]
-        return relations.batch if self.judges_only_new_rows else relations.would_publish
+        if self.judges_only_new_rows:
+            return relations.batch
+        return relations.arriving if self.on_fail == "quarantine" else relations.would_publish
+
+    def suspects(self, scope: Scope) -> str:
+        """A part of `relation` that holds every offending row."""
+        return self.relation(scope)
 
     def applies(self, scope: Scope) -> list[str]:
         """Conditions that a row must meet to be judged."""
@@ -111,7 +119,12 @@ class Check:
         return [self.where.bound(scope.variables), *scope.readable(self.table, columns)]
 
     def rows_where(self, scope: Scope, condition: str, select: str = "*") -> str:
-        return f"SELECT {select} FROM {self.relation(scope)} WHERE {condition}"
+        return f"SELECT {select} FROM {self.suspects(scope)} WHERE {condition}"
+
+    def published_rows_where(self, scope: Scope, condition: str) -> str | None:
+        if self.judges_only_new_rows or scope.relations[self.table].kept is None:
+            return None
+        return self.rows_where(scope, quoting.all_of([f"{ROW} = {PUBLISHED_ROW}", condition]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +137,13 @@ class RowCheck(Check):
 
     def offends(self, scope: Scope) -> str:
         raise NotImplementedError
+
+    def applies(self, scope: Scope) -> list[str]:
+        table, is_delete = scope.policy.tables[self.table], scope.relations[self.table].is_delete
+        # A delete need only say which row, and when.
+        is_about_more = not self.columns or not {*self.columns} <= {*table.key, table.cursor, table.delete_marker}
+        spares_deletes = is_delete and is_about_more and self.judges_only_new_rows and self.decider != "reader"
+        return super().applies(scope) + ([f"NOT {is_delete}"] if spares_deletes else [])
 
     def problem(self, scope: Scope, observed: int) -> str:
         return f"{wording.count(observed, 'row')} did not meet: {self.expected()}."
@@ -160,6 +180,7 @@ class RowCheck(Check):
             judged=judged,
             failing_rows=listed,
             origins=self.rows_where(scope, self.predicate(scope), ROW),
+            published_rows=self.published_rows_where(scope, self.predicate(scope)),
         )
 
 

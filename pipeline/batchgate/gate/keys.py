@@ -8,40 +8,88 @@ from batchgate import engine, quoting, wording
 from batchgate.gate.check import Finding, Measured, RowCheck
 from batchgate.gate.scope import Scope
 
+_USE_MERGE = " To let a new row replace a published one, set `mode: merge`."
+_KEY_ADVICE = {
+    ("append", False): _USE_MERGE,
+    ("append", True): _USE_MERGE,
+    ("merge", False): " Nothing says which version is the newest. Give the table a `watermark`.",
+    ("merge", True): " The cursor does not say which version is the newest. Correct the source.",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
-class UniqueCheck(RowCheck):
+class AcrossBatches(RowCheck):
+    """Where the published rows are known to be clean, only those that the batch affects are looked at."""
+
     judges_only_new_rows: ClassVar[bool] = False
+
+    def affected(self, scope: Scope, kept: str) -> str | None:
+        """A query for the rows of `kept` that the batch may make offend."""
+        raise NotImplementedError
+
+    def suspects(self, scope: Scope) -> str:
+        if self.on_fail == "quarantine":
+            return self.relation(scope)
+        return self.with_history(scope)
+
+    def with_history(self, scope: Scope) -> str:
+        relations = scope.relations[self.table]
+        is_steady = not (self.where and (self.where.variables or self.where.has_subquery))
+        if relations.kept is None or self.id not in scope.clean_in_base or not is_steady:
+            return relations.would_publish
+        if (affected := self.affected(scope, relations.kept)) is None:
+            return relations.arriving
+        return f"(FROM {relations.arriving} UNION ALL {affected}) AS {quoting.name(self.table)}"
+
+    def measures(self, scope: Scope) -> dict[str, str]:
+        return {"judged": self.count_judged(scope)}
+
+    def count_offending(self, scope: Scope) -> int:
+        return int(engine.value(scope.con, self.rows_where(scope, self.predicate(scope), "count(*)")))
+
+
+@dataclass(frozen=True, kw_only=True)
+class UniqueCheck(AcrossBatches):
     quarantine_round: ClassVar[int] = 1
 
     def expected(self) -> str:
         return "no repeats"
 
+    def affected(self, scope: Scope, kept: str) -> str:
+        return f"FROM {kept} SEMI JOIN {scope.relations[self.table].arriving} AS _bg_new USING ({self._names})"
+
     def offends(self, scope: Scope) -> str:
         return f"{_as_one(self.columns)} IN ({self._repeats(scope, _as_one(self.columns))})"
 
     def problem(self, scope: Scope, observed: int) -> str:
-        return f"{wording.count(observed, 'surplus row')}: {' + '.join(self.columns)} repeats."
-
-    def measures(self, scope: Scope) -> dict[str, str]:
-        return {"judged": self.count_judged(scope)}
+        table = scope.policy.tables[self.table]
+        advice = _KEY_ADVICE.get((table.mode, bool(table.cursor)), "") if self.rule == "key" else ""
+        return f"{wording.count(observed, 'surplus row')}: {' + '.join(self.columns)} repeats.{advice}"
 
     def decide(self, scope: Scope, measured: Measured) -> Finding:
         repeats = self._repeats(scope, "count(*) AS times")
         listed, values = engine.row(scope.con, f"SELECT coalesce(sum(times), 0), count(*) FROM ({repeats})")
-        return self.finding(scope, listed - values, listed, measured["judged"])
+        surplus = listed - values
+        if listed and self.on_fail == "quarantine" and scope.relations[self.table].kept:
+            listed = self.count_offending(scope)
+        return self.finding(scope, min(surplus, listed), listed, measured["judged"])
+
+    @property
+    def _names(self) -> str:
+        return quoting.names(self.columns)
 
     def _repeats(self, scope: Scope, select: str) -> str:
-        judged = self.rows_where(scope, quoting.all_of([*self.applies(scope), _filled(self.columns)]), select)
-        return f"{judged} GROUP BY {quoting.names(self.columns)} HAVING count(*) > 1"
+        judged = quoting.all_of([*self.applies(scope), _filled(self.columns)])
+        return (
+            f"SELECT {select} FROM {self.with_history(scope)} WHERE {judged} GROUP BY {self._names} HAVING count(*) > 1"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReferenceCheck(RowCheck):
+class ReferenceCheck(AcrossBatches):
     parent: str
     parent_columns: tuple[str, ...]
 
-    judges_only_new_rows: ClassVar[bool] = False
     quarantine_round: ClassVar[int] = 2
 
     def expected(self) -> str:
@@ -52,14 +100,32 @@ class ReferenceCheck(RowCheck):
         needs.setdefault(self.parent, set()).update(self.parent_columns)
         return needs
 
+    def affected(self, scope: Scope, kept: str) -> str | None:
+        parent, names = scope.relations[self.parent], quoting.names(self.parent_columns)
+        if parent.leaving is None:
+            return None
+        lost = f"SELECT {names} FROM {parent.leaving} EXCEPT SELECT {names} FROM {parent.arriving}"
+        own = quoting.names(self.columns)
+        return f"FROM {kept} SEMI JOIN ({lost}) AS _bg_lost({own}) USING ({own})"
+
     def offends(self, scope: Scope) -> str:
+        parent = scope.relations[self.parent]
+        parents = parent.would_publish
+        if parent.kept:
+            # A long history of parents is searched, and not held in memory.
+            wanted = f"SELECT {quoting.names(self.columns)} FROM {self.suspects(scope)}"
+            names = quoting.names(self.parent_columns)
+            parents += f" SEMI JOIN ({wanted}) AS _bg_wanted({names}) USING ({names})"
         # One null among the parents would make NOT IN hide every orphan.
-        parents = f"{scope.relations[self.parent].would_publish} WHERE {_filled(self.parent_columns)}"
-        is_orphan = f"{_as_one(self.columns)} NOT IN (SELECT {_as_one(self.parent_columns)} FROM {parents})"
-        return f"{_filled(self.columns)} AND {is_orphan}"
+        found = f"SELECT {_as_one(self.parent_columns)} FROM {parents} WHERE {_filled(self.parent_columns)}"
+        return f"{_filled(self.columns)} AND {_as_one(self.columns)} NOT IN ({found})"
 
     def problem(self, scope: Scope, observed: int) -> str:
         return f"{wording.count(observed, 'row')} with no parent in {self.parent}."
+
+    def decide(self, scope: Scope, measured: Measured) -> Finding:
+        orphans = self.count_offending(scope)
+        return self.finding(scope, orphans, orphans, measured["judged"])
 
 
 def _filled(columns: Sequence[str]) -> str:

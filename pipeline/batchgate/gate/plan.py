@@ -12,6 +12,7 @@ from batchgate.gate.scores import ScoreCheck
 from batchgate.gate.structure import SchemaCheck, TypeCheck
 from batchgate.gate.values import ValueCheck
 from batchgate.gate.volume import MaxRowsCheck, MinRowsCheck, NullRateCheck
+from batchgate.gate.watermark import WatermarkCheck
 from batchgate.policy import model
 from batchgate.policy.purpose import ROW_RULE, purpose_of
 from batchgate.policy.resolve import parent_of
@@ -31,6 +32,8 @@ def _table_checks(name: str, table: model.Table) -> Iterator[Check]:
         yield MaxRowsCheck(**named("max_rows"), limit=table.max_rows)
     if table.key:
         yield UniqueCheck(**named("key"), columns=table.key)
+    if table.cursor:
+        yield WatermarkCheck(**named("watermark"), columns=(table.cursor,))
     for column in table.columns:
         yield from _column_checks(name, table, column)
     for check in table.checks:

@@ -23,9 +23,23 @@ def set_rows_aside(scope: Scope, checks: Sequence[RowCheck]) -> dict[str, Findin
         if isinstance(in_round[0], ReferenceCheck):
             found = _follow_orphans(scope, in_round, found)
         findings |= found
+    for id_, finding in findings.items():
+        findings[id_] = replace(finding, origins=f"SELECT {ROW} FROM {SET_ASIDE} WHERE check_id = {quoting.text(id_)}")
+    return findings | _beyond_quarantine(scope, [c for c in checks if findings[c.id].result in ("met", "notable")])
+
+
+def _beyond_quarantine(scope: Scope, checks: Sequence[RowCheck]) -> dict[str, Finding]:
+    """Published rows cannot be set aside, and in a merge an older version takes the place of one that is."""
+    strict = [
+        replace(check, on_fail="reject", tolerate=None)
+        for check in checks
+        if not check.judges_only_new_rows and scope.policy.tables[check.table].is_incremental
+    ]
+    advice = "A quarantine cannot mend that, as it leaves published rows alone. Mend the source, or use --full-refresh."
     return {
-        id_: replace(finding, origins=f"SELECT {ROW} FROM {SET_ASIDE} WHERE check_id = {quoting.text(id_)}")
-        for id_, finding in findings.items()
+        id_: replace(finding, message=f"{finding.message} {advice}") if finding.result == "broken" else finding
+        for id_, finding in evaluate(scope, strict).items()
+        if finding.result != "met"
     }
 
 

@@ -1,7 +1,9 @@
-"""What the checks see: three relations per table, and the reference date."""
+"""What the checks see: each table's relations, and the reference date."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from dataprof import ProfileReport
@@ -10,21 +12,34 @@ from batchgate import quoting
 from batchgate.engine import ROW, Connection
 from batchgate.layout import RunFolder
 from batchgate.manifest import Manifest
+from batchgate.policy.digest import digest_of
 from batchgate.policy.model import Policy
 from batchgate.reference import Reference
 from batchgate.report import Reading
 
 SET_ASIDE = "work.set_aside"
+PUBLISHED_ROW = -1
+"""The ROW of a row that an earlier batch brought."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Relations:
+    """All but `base` and `leaving` have ROW."""
+
     batch: str
-    """The rows that this batch brings, less those set aside. Has ROW."""
+    """The new rows, less those set aside."""
+    arriving: str
+    """Those of them that would be published: a merge leaves out deletes and older versions."""
+    kept: str | None = None
+    """The published rows that stay. None when the batch is the whole table."""
+    leaving: str | None
+    """The published rows that go. None when none can."""
     would_publish: str
-    """The table as consumers would see it. For a `replace` table that is the batch."""
+    """The table as consumers would see it."""
     base: str | None
     """The table in the live publication."""
+    is_delete: str | None = None
+    """A condition on a row of `batch`."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,7 @@ class Scope:
     con: Connection
     policy: Policy
     reference: Reference
+    extracted_at: datetime
     variables: Mapping[str, str]
     """A literal for each `$name` of policy SQL."""
     readings: Mapping[str, Reading]
@@ -49,6 +65,15 @@ class Scope:
         failed = sorted(set(columns).intersection(self.readings[table].unreadable))
         return [f"{ROW} NOT IN ({unreadable_rows(table, failed)})"] if failed else []
 
+    @cached_property
+    def clean_in_base(self) -> set[str]:
+        """The checks that, as they are now, found no offending row in what is published."""
+        if self.base is None or self.base.policy_digest != digest_of(self.policy):
+            return set()
+        tables = self.policy.tables.items()
+        cleaning = {f"{name}.{c.name}" for name, table in tables for c in table.checks if c.on_fail == "quarantine"}
+        return {c.id for c in self.base.checks if c.observed == 0 or (c.id in cleaning and c.status == "warn")}
+
 
 def unreadable_rows(table: str, columns: Iterable[str]) -> str:
     return f"SELECT {ROW} FROM {quoting.name('unreadable', table)} WHERE name IN ({quoting.texts(columns)})"
@@ -56,35 +81,3 @@ def unreadable_rows(table: str, columns: Iterable[str]) -> str:
 
 def set_aside_rows(table: str) -> str:
     return f"SELECT {ROW} FROM {SET_ASIDE} WHERE table_name = {quoting.text(table)}"
-
-
-def build_relations(
-    con: Connection,
-    policy: Policy,
-    readings: Mapping[str, Reading],
-    folder: RunFolder,
-    base: Manifest | None,
-    root: Path,
-) -> dict[str, Relations]:
-    con.execute("CREATE SCHEMA batch; CREATE SCHEMA base; CREATE SCHEMA unreadable")
-    con.execute(f"CREATE TABLE {SET_ASIDE} (table_name VARCHAR, check_id VARCHAR, {ROW} BIGINT)")
-    relations = {}
-    for name, table in policy.tables.items():
-        if readings[name].rows is None:
-            continue
-        batch, remaining = quoting.name("batch", name), "TRUE"
-        if any(check.on_fail == "quarantine" for check in table.checks):
-            remaining = f"{ROW} NOT IN ({set_aside_rows(name)})"
-        con.execute(f"CREATE VIEW {batch} AS FROM {quoting.name('candidate', name)} WHERE {remaining}")
-        # Policy SQL names the table alone, and sees it as consumers would.
-        con.execute(f"CREATE VIEW {quoting.name('main', name)} AS SELECT * EXCLUDE ({ROW}) FROM {batch}")
-        if readings[name].unreadable:
-            scan = quoting.parquet([folder.unreadable(name)])
-            con.execute(f"CREATE TABLE {quoting.name('unreadable', name)} AS FROM {scan}")
-        published = None
-        if base and name in base.all_tables:
-            published = quoting.name("base", name)
-            # Deferred, so that a damaged publication never stops the batch that would replace it.
-            con.execute(f"CREATE VIEW {published} WITH (DEFER_BINDING) AS {base.all_tables[name].query(root)}")
-        relations[name] = Relations(batch=batch, would_publish=batch, base=published)
-    return relations

@@ -38,7 +38,9 @@ class SchemaCheck(Check):
                 observed=len(reading.extra_columns),
                 unit="extra columns",
             )
-        return Finding(result="met", message=f"Read {wording.count(len(reading.inputs), 'file')}.", observed=0)
+        from_files = scope.policy.tables[self.table].source_kind == "file" and (reading.inputs or not reading.rows)
+        read = wording.count(len(reading.inputs), "file") if from_files else wording.count(reading.rows or 0, "row")
+        return Finding(result="met", message=f"Read {read}.", observed=0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,15 +30,20 @@ class MinRowsCheck(Check):
         return {"rows": "count(*)"}
 
     def decide(self, scope: Scope, measured: Measured) -> Finding:
-        profile = _presence(scope, self.table)
-        [floor] = profile.check(min_rows=self.limit).checks
-        if floor.observed != measured["rows"] or floor.status not in ("passed", "failed"):
-            return _DISAGREE
-        message = f"The table has {wording.count(profile.rows, 'row')}."
-        if floor.status == "failed":
-            message += " Is the export cut short?" if profile.rows else " To allow an empty table, set `min_rows: 0`."
+        rows, is_met = measured["rows"], measured["rows"] >= self.limit
+        if (profile := _presence(scope, self.table)) is not None:
+            [floor] = profile.check(min_rows=self.limit).checks
+            if floor.observed != rows or floor.status != ("passed" if is_met else "failed"):
+                return _DISAGREE
+        message = f"The table has {wording.count(rows, 'row')}."
+        if not is_met:
+            message += " Is the export cut short?" if rows else " To allow an empty table, set `min_rows: 0`."
         return Finding(
-            result="met" if floor.status == "passed" else "broken", message=message, observed=profile.rows, unit="rows"
+            result="met" if is_met else "broken",
+            message=message,
+            observed=rows,
+            unit="rows",
+            decided_by="sql" if profile is None else None,
         )
 
 
@@ -80,18 +85,19 @@ class NullRateCheck(Check):
             # dataprof would leave this undecided (finding: dataprof-empty-table).
             return Finding(result="met", message="There are no rows.", observed=0, unit="%", decided_by="sql")
         percent, limit = Fraction(100 * nulls, rows), Fraction(self.limit)
-        is_met, decider = percent <= limit, self.decider
-        profile = _presence(scope, self.table)
-        assessed, rate = profile.check(
-            require_metrics=["completeness"], max_null_percentage={self.columns[0]: float(limit)}
-        ).checks
-        if assessed.status != "passed":
-            return Finding(result="undecided", message="dataprof did not assess completeness.")
-        # dataprof rounds the rate first, so one that rounds to its limit needs the count (finding: dataprof-rounding).
-        if self.applies(scope) or (nulls and abs(percent - limit) <= _ROUNDING):
-            decider = "sql"
-        elif profile[self.columns[0]].null_count != nulls or rate.status != ("passed" if is_met else "failed"):
-            return _DISAGREE
+        is_met = percent <= limit
+        decider: Decider = "sql"
+        if (profile := _presence(scope, self.table)) is not None:
+            assessed, rate = profile.check(
+                require_metrics=["completeness"], max_null_percentage={self.columns[0]: float(limit)}
+            ).checks
+            if assessed.status != "passed":
+                return Finding(result="undecided", message="dataprof did not assess completeness.")
+            # It rounds the rate first, so one that rounds to its limit needs the count (finding: dataprof-rounding).
+            if not (self.applies(scope) or (nulls and abs(percent - limit) <= _ROUNDING)):
+                decider = self.decider
+                if profile[self.columns[0]].null_count != nulls or rate.status != ("passed" if is_met else "failed"):
+                    return _DISAGREE
         return Finding(
             result="met" if is_met else "broken",
             message=f"{nulls:,} of {wording.count(rows, 'row')} null.",
@@ -101,6 +107,7 @@ class NullRateCheck(Check):
             sql=self.rows_where(scope, self._predicate(scope)),
             failing_rows=0 if is_met else nulls,
             origins=self.rows_where(scope, self._predicate(scope), ROW),
+            published_rows=self.published_rows_where(scope, self._predicate(scope)),
         )
 
     def _predicate(self, scope: Scope) -> str:
@@ -111,8 +118,13 @@ def _is_null(scope: Scope, table: str, column: str) -> str:
     return quoting.all_of([f"{quoting.name(column)} IS NULL", *scope.readable(table, [column])])
 
 
-def _presence(scope: Scope, name: str) -> dataprof.ProfileReport:
-    """A profile of TRUE or NULL in place of values: dataprof takes `NA` for null (finding: dataprof-null-words)."""
+def _presence(scope: Scope, name: str) -> dataprof.ProfileReport | None:
+    """A profile of TRUE or NULL in place of values: dataprof takes `NA` for null (finding: dataprof-null-words).
+
+    None for a table with history, where a profile would cost what the whole history costs.
+    """
+    if scope.relations[name].kept:
+        return None
     if name not in scope.presence:
         table = scope.policy.tables[name]
         limited = [column for column, rules in table.columns.items() if rules.max_null_percent is not None]

@@ -15,8 +15,8 @@ from batchgate.learn import file_names
 from batchgate.learn.draft import DraftColumn, DraftTable
 from batchgate.learn.outlines import Outline, outlines_of
 from batchgate.policy import names
-from batchgate.sources.batch import is_clutter, is_named_for
 from batchgate.sources.faults import Unreadable
+from batchgate.sources.folder import is_clutter, is_named_for
 from batchgate.sources.header import folded
 
 _LONGEST_COLUMN_NAME = 250

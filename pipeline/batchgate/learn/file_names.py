@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Sequence
 
 from batchgate.policy import names
-from batchgate.sources.batch import EXTENSIONS
+from batchgate.sources.folder import EXTENSIONS
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _NUMBER = rf"(?:[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}(?:-c[0-9]+)?|(?<![a-z]){_MONTH}[-_ ]?[0-9]+|[0-9]+)"

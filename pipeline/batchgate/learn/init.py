@@ -7,6 +7,7 @@ from pathlib import Path
 
 from batchgate import durable, engine, wording
 from batchgate.errors import PolicyError, RequestError
+from batchgate.incremental.start import Resuming
 from batchgate.layout import Layout
 from batchgate.learn import file_names
 from batchgate.learn.column_types import learn_types
@@ -20,8 +21,8 @@ from batchgate.learn.rules import learn_rules
 from batchgate.progress import Progress
 from batchgate.report import RunReport
 from batchgate.request import Request
-from batchgate.sources.batch import EXTENSIONS
 from batchgate.sources.faults import Unreadable
+from batchgate.sources.folder import EXTENSIONS
 from batchgate.trial import try_batch
 
 _NAMELESS = ("policy", "batchgate")
@@ -94,7 +95,7 @@ def _prove(text: str, folder: Path, scratch: Path, progress: Progress) -> RunRep
     (draft := scratch / "policy.yaml").write_text(text, "utf-8")
     advice = "Nothing was written. Correct the files, or learn from one of them at a time."
     try:
-        request = Request.of(draft, folder, None, {}, actor="init")
+        request = Request.of(draft, folder, None, {}, Resuming(), actor="init")
     except PolicyError as error:
         raise RequestError(
             f"The batch gives no valid policy: {str(error).replace(f'{draft}:', 'line ')}\n{advice}"

@@ -15,9 +15,9 @@ from batchgate.learn.draft import Setting
 from batchgate.policy.model import Column, Table
 from batchgate.policy.types import ColumnType
 from batchgate.sources import encoding, limits
-from batchgate.sources.batch import EXTENSIONS
 from batchgate.sources.context import DataFile, ReadContext
 from batchgate.sources.faults import Unreadable
+from batchgate.sources.folder import EXTENSIONS
 from batchgate.sources.formats import open_file
 from batchgate.sources.sheets import open_sheets
 from batchgate.sources.unpack import unpack

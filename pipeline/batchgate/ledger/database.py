@@ -2,16 +2,18 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError, NoResultFound
 
 from batchgate import durable
-from batchgate.errors import WorkspaceError
+from batchgate.errors import LedgerError, WorkspaceError
 from batchgate.ledger import schema
 from batchgate.ledger.reader import LedgerReader
 from batchgate.ledger.writer import LedgerWriter
@@ -19,11 +21,20 @@ from batchgate.ledger.writer import LedgerWriter
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 _BUSY_SECONDS = 60
+_RETRY_PAUSES = (0.1, 0.5, 2.0)
+_TRANSIENT = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_PROTOCOL", "SQLITE_CANTOPEN")
 _RESTORE = "Restore it from a backup. batchgate never starts a new history in its place."
 
 
-class DamagedLedger(WorkspaceError):
+Result = TypeVar("Result")
+
+
+class DamagedLedger(LedgerError):
     """As opposed to one that is whole but out of reach."""
+
+
+class BusyLedger(LedgerError):
+    """The same work may well succeed a moment later."""
 
 
 class Ledger:
@@ -60,6 +71,15 @@ class Ledger:
     def writing(self) -> Iterator[LedgerWriter]:
         with self._transaction("BEGIN IMMEDIATE") as con:
             yield LedgerWriter(con)
+
+    def write(self, work: Callable[[LedgerWriter], Result]) -> Result:
+        """One transaction, tried again after a transient error."""
+        for pause in _RETRY_PAUSES:
+            with suppress(BusyLedger), self.writing() as ledger:
+                return work(ledger)
+            time.sleep(pause)
+        with self.writing() as ledger:
+            return work(ledger)
 
     def copy_to(self, path: Path) -> None:
         """One consistent state, whatever is being written."""
@@ -119,8 +139,9 @@ class Ledger:
         except (ValidationError, NoResultFound) as error:
             raise DamagedLedger(f"The ledger {self.path} holds a damaged record. {_RESTORE}") from error
 
-    def _explain(self, error: BaseException | None) -> WorkspaceError:
+    def _explain(self, error: BaseException | None) -> LedgerError:
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_CONSTRAINT")):
             return DamagedLedger(f"The ledger {self.path} is damaged ({error}). {_RESTORE}")
-        return WorkspaceError(f"Cannot use the ledger {self.path}: {error}. Check its disk and its permissions.")
+        kind = BusyLedger if name.startswith(_TRANSIENT) else LedgerError
+        return kind(f"Cannot use the ledger {self.path}: {error}. Check its disk and its permissions.")

@@ -9,7 +9,9 @@ from batchgate.records import Record
 FORMAT = 1
 GENESIS = digests.PREFIX + "0" * 64
 
-Kind = Literal["run_started", "run_judged", "run_finished", "published", "rolled_back", "pruned"]
+Kind = Literal[
+    "run_started", "run_judged", "run_finished", "published", "rolled_back", "state_committed", "state_reset", "pruned"
+]
 
 
 class Event(Record):
@@ -24,6 +26,11 @@ class Event(Record):
     run_id: str | None = None
     reason: str | None = None
     data: dict[str, Any]
+
+    @property
+    def states(self) -> dict[str, Any]:
+        """By table, for the kinds that set source state."""
+        return dict(self.data.get("manifest", self.data)["state"])
 
     def as_stored(self) -> str:
         return digests.canonical_json(self.model_dump(mode="json"))

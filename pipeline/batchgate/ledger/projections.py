@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from batchgate.ledger.events import Event
-from batchgate.ledger.schema import datasets, pruned, publications, runs
+from batchgate.ledger.schema import datasets, pruned, publications, runs, state_changes, states
 
 
 def apply(con: Connection, event: Event) -> None:
@@ -27,9 +27,26 @@ def apply(con: Connection, event: Event) -> None:
             # The same rows, published again, bring their file back.
             tables = event.data["manifest"]["tables"].values()
             _forget_pruned(con, [file["path"] for table in tables for file in table["files"]])
+            _move_states(con, event)
+        case "state_committed" | "state_reset":
+            _move_states(con, event)
         case "pruned":
             _forget_pruned(con, event.data["paths"])
             con.execute(insert(pruned), [{"path": path} for path in event.data["paths"]])
+
+
+def _move_states(con: Connection, event: Event) -> None:
+    """A publication speaks for every table, also for one that it no longer has."""
+    of_dataset = states.c.dataset == event.dataset
+    known: dict[str, int] = dict(con.execute(select(states.c.table_name, states.c.generation).where(of_dataset)).all())
+    incremental = {name for name, state in event.states.items() if state.get("mode", "replace") != "replace"}
+    for name in sorted(incremental | known.keys() if "manifest" in event.data else incremental):
+        generation = known.get(name, 0) + (event.kind in ("rolled_back", "state_reset"))
+        row = {"dataset": event.dataset, "table_name": name, "generation": generation, "seq": event.seq}
+        con.execute(delete(states).where(of_dataset, states.c.table_name == name))
+        con.execute(insert(states).values(row))
+        if name in incremental:
+            con.execute(insert(state_changes).values(row))
 
 
 def _forget_pruned(con: Connection, paths: list[str]) -> None:

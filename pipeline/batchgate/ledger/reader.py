@@ -8,8 +8,8 @@ from sqlalchemy import Connection, LargeBinary, and_, cast, select
 from batchgate import wording
 from batchgate.errors import RequestError
 from batchgate.ledger.events import Event
-from batchgate.ledger.schema import datasets, events, pruned, publications, runs
-from batchgate.manifest import Manifest
+from batchgate.ledger.schema import datasets, events, pruned, publications, runs, state_changes, states
+from batchgate.manifest import Manifest, SourceState
 from batchgate.report import RunReport, RunSummary
 
 
@@ -18,6 +18,13 @@ class Pointer:
     dataset: str
     publication: int
     id: str
+
+
+@dataclass(frozen=True)
+class StoredState:
+    state: SourceState
+    generation: int = 0
+    event: int | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,28 @@ class LedgerReader:
         return Manifest.model_validate(
             self.event(self.con.scalars(select(publications.c.seq).where(is_it)).one()).data["manifest"]
         )
+
+    def states(self, dataset: str) -> dict[str, StoredState]:
+        rows = self.con.execute(select(states).where(states.c.dataset == dataset).order_by(states.c.table_name))
+        return {row.table_name: self._state(row.table_name, row.generation, row.seq) for row in rows.all()}
+
+    def states_before(self, report: RunReport) -> dict[str, StoredState]:
+        """As they were when the run began."""
+        return {
+            name: self._state(name, state.generation, state.from_event)
+            for name, state in report.state.items()
+            if state.from_event
+        }
+
+    def state_changes(self, dataset: str, table: str | None, limit: int | None) -> list[tuple[str, StoredState]]:
+        """Newest first."""
+        query = select(state_changes).where(state_changes.c.dataset == dataset)
+        query = query.where(state_changes.c.table_name == table) if table else query
+        rows = self.con.execute(query.order_by(state_changes.c.seq.desc(), state_changes.c.table_name).limit(limit))
+        return [(row.table_name, self._state(row.table_name, row.generation, row.seq)) for row in rows.all()]
+
+    def _state(self, table: str, generation: int, seq: int) -> StoredState:
+        return StoredState(SourceState.model_validate(self.event(seq).states.get(table, {})), generation, seq)
 
     def event(self, seq: int) -> Event:
         return Event.model_validate_json(self.con.scalars(select(events.c.body).where(events.c.seq == seq)).one())

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, ForeignKey, Index, Integer, MetaData, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -47,6 +47,25 @@ datasets = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("live", Integer),
+)
+
+states = Table(
+    "states",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("table_name", Text, primary_key=True),
+    Column("generation", Integer, nullable=False),
+    Column("seq", Integer, ForeignKey("events.seq"), nullable=False),
+)
+"""The event that holds the source state of each table that is, or was, incremental."""
+
+state_changes = Table(
+    "state_changes",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("seq", Integer, ForeignKey("events.seq"), primary_key=True, autoincrement=False),
+    Column("table_name", Text, primary_key=True),
+    Column("generation", Integer, nullable=False),
 )
 
 pruned = Table("pruned", metadata, Column("path", Text, primary_key=True))

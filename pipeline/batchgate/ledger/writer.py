@@ -1,5 +1,6 @@
 """Appends events. Everything done through one writer commits together or not at all."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import insert, select
@@ -9,10 +10,10 @@ from batchgate.ledger import projections
 from batchgate.ledger.events import GENESIS, Event, Kind
 from batchgate.ledger.reader import LedgerReader
 from batchgate.ledger.schema import events
-from batchgate.manifest import Manifest
+from batchgate.manifest import Manifest, SourceState
 from batchgate.report import Disposition, Outcome, RunError, RunReport
 
-_ENDING = {"outcome", "disposition", "publication", "finished_at", "error", "timings"}
+_ENDING = {"outcome", "disposition", "publication", "finished_at", "error", "timings", "state"}
 
 
 class LedgerWriter(LedgerReader):
@@ -32,8 +33,8 @@ class LedgerWriter(LedgerReader):
         error: RunError | None = None,
         actor: str | None = None,
     ) -> None:
-        ending = {"outcome": outcome, "disposition": disposition, "publication": publication, "error": error}
-        finished = report.model_copy(update=ending | {"finished_at": clock.now()})
+        ended = report.ended(outcome, disposition, error)
+        finished = ended.model_copy(update={"publication": publication, "finished_at": clock.now()})
         data = finished.model_dump(mode="json", include=_ENDING)
         self.append("run_finished", actor or report.actor, data, dataset=report.dataset, run_id=report.run_id)
 
@@ -47,6 +48,10 @@ class LedgerWriter(LedgerReader):
             run_id=manifest.run_id,
             reason=manifest.reason,
         )
+
+    def set_states(self, kind: Kind, actor: str, states: Mapping[str, SourceState], **about: Any) -> None:
+        """For a change that leaves the published data as it is."""
+        self.append(kind, actor, {"state": {name: s.model_dump(mode="json") for name, s in states.items()}}, **about)
 
     def append(self, kind: Kind, actor: str, data: dict[str, Any], **about: Any) -> None:
         head = self.con.execute(select(events.c.seq, events.c.hash).order_by(events.c.seq.desc()).limit(1)).first()

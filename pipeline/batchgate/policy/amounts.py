@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
 
@@ -75,3 +76,24 @@ class Span:
     @property
     def counts_days(self) -> bool:
         return self.unit in ("d", "bd")
+
+
+@dataclass(frozen=True)
+class Lookback:
+    amount: int
+    unit: str
+    """Empty for an integer cursor."""
+
+    @classmethod
+    def parse(cls, written: str) -> "Lookback":
+        if not (match := re.fullmatch(r"([0-9]{1,18})()|([0-9]{1,9})\s*([smhd])", written)):
+            raise ValueError(f"'{written}' is not a lookback. Write it like 30s, 15m, 6h or 2d, or 100 for an integer.")
+        return cls(int(match[1] or match[3]), match[4] or "")
+
+    def __str__(self) -> str:
+        return f"{self.amount}{self.unit}"
+
+    @property
+    def distance(self) -> int | timedelta:
+        seconds = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+        return timedelta(seconds=self.amount * seconds[self.unit]) if self.unit else self.amount

@@ -13,13 +13,14 @@ from pydantic import (
 )
 
 from batchgate.policy import amounts, names, options
-from batchgate.policy.amounts import Span, Tolerance
+from batchgate.policy.amounts import Lookback, Span, Tolerance
 from batchgate.policy.calendar import BusinessDays, public_holidays
 from batchgate.policy.rules import ROW_RULES
 from batchgate.policy.section import Section, Texts, as_text, parsed_by
 from batchgate.policy.sources import Source
 from batchgate.policy.sql import PolicySql
 from batchgate.policy.types import ColumnType
+from batchgate.report import ColumnSchema, Mode
 
 Type = Annotated[ColumnType, parsed_by(ColumnType.parse), as_text]
 Share = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.share(written)))]
@@ -143,6 +144,17 @@ class ReadOptions(Section):
         return self
 
 
+class Watermark(Section):
+    column: str
+    initial: str | None = None
+    lookback: Annotated[Lookback, parsed_by(Lookback.parse), as_text] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_a_bare_column(cls, given: object) -> object:
+        return {"column": given} if isinstance(given, str) else given
+
+
 class Table(Section):
     columns: Annotated[dict[str, Column], Field(min_length=1, max_length=names.MAX_COLUMNS)]
     source: Annotated[Source | None, Field(alias="from")] = None
@@ -151,10 +163,24 @@ class Table(Section):
     min_rows: NonNegativeInt = 1
     max_rows: NonNegativeInt | None = None
     extra_columns: Literal["warn", "reject", "ignore"] = "warn"
-    mode: Literal["replace"] = "replace"
+    mode: Mode = "replace"
+    watermark: Watermark | None = None
+    delete_marker: str | None = None
     publish: bool = True
     checks: tuple[Check, ...] = ()
     description: str = ""
+
+    @property
+    def is_incremental(self) -> bool:
+        return self.mode != "replace"
+
+    @property
+    def cursor(self) -> str | None:
+        return self.watermark.column if self.watermark else None
+
+    @property
+    def schema_columns(self) -> tuple[ColumnSchema, ...]:
+        return tuple(ColumnSchema(name=n, type=str(c.type), sensitive=c.sensitive) for n, c in self.columns.items())
 
     @property
     def source_kind(self) -> str:
@@ -182,6 +208,11 @@ class Policy(Section):
     params: dict[str, Param] = {}
     calendar: Calendar = Calendar()
     sql_timeout_seconds: Annotated[int, Field(ge=1, le=86_400)] = 120
+    commit_on: Literal["success", "partial"] = "success"
     approval: Literal["automatic", "required"] = "automatic"
     retention: Retention = Retention()
     profile: Literal["sample", "full"] = "sample"
+
+    @property
+    def incremental_tables(self) -> dict[str, Table]:
+        return {name: table for name, table in self.tables.items() if table.is_incremental}

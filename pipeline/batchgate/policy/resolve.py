@@ -7,7 +7,7 @@ from typing import TypeVar
 from batchgate import wording
 from batchgate.policy import amounts, names, types
 from batchgate.policy.document import Location, Problem
-from batchgate.policy.model import Check, Column, Param, Policy, Rules, Table
+from batchgate.policy.model import Check, Column, Param, Policy, Rules, Table, Watermark
 from batchgate.policy.purpose import purpose_of
 from batchgate.policy.rules import ROW_RULES
 from batchgate.policy.rules.base import ValueReader
@@ -70,7 +70,32 @@ class _Resolver:
                 if check.name in (earlier.name for earlier in table.checks[:index]):
                     raise ValueError(f"Two checks of this table are named '{check.name}'. Rename one of them.")
                 checks.append(self.check(table, check, (*where, "checks", index)))
-        return table.model_copy(update={"columns": columns, "checks": tuple(checks)})
+        with self.at(*where, "mode"):
+            if table.mode == "merge" and not table.key:
+                raise ValueError("A merge needs a `key`, to tell which published row a new one replaces.")
+        with self.at(*where, "delete_marker"):
+            _require_usable_marker(table)
+        watermark = self.watermark(table, table.watermark, (*where, "watermark")) if table.watermark else None
+        return table.model_copy(update={"columns": columns, "checks": tuple(checks), "watermark": watermark})
+
+    def watermark(self, table: Table, watermark: Watermark, where: Location) -> Watermark:
+        with self.at(*where):
+            if not table.is_incremental:
+                raise ValueError("A `replace` table is read whole each time. Set `mode: append` or `mode: merge`.")
+            _require_columns(table, [watermark.column])
+            cursor = table.columns[watermark.column]
+            _require_kind("watermark", cursor, types.CURSORS)
+            if cursor.sensitive:
+                raise ValueError("A watermark is shown and recorded openly, so its column cannot be `sensitive`.")
+            units, example = {"integer": ([""], "100"), "date": (["d"], "2d")}.get(cursor.type.kind, ([*"smhd"], "15m"))
+            with self.at(*where, "lookback"):
+                if watermark.lookback and watermark.lookback.unit not in units:
+                    raise ValueError(f"The cursor is of the type {cursor.type}. Write the lookback like {example}.")
+            with self.at(*where, "initial"):
+                if watermark.initial is not None:
+                    initial = cursor.type.canonical(watermark.initial, self.policy.timezone)
+                    return watermark.model_copy(update={"initial": initial})
+        return watermark
 
     def column(self, table: Table, name: str, where: Location) -> Column:
         column = table.columns[name]
@@ -137,6 +162,17 @@ def _require_columns(table: Table, columns: Iterable[str]) -> None:
         if name in seen:
             raise ValueError(f"'{name}' is listed twice.")
         seen.add(name)
+
+
+def _require_usable_marker(table: Table) -> None:
+    if table.delete_marker is None:
+        return
+    if table.mode != "merge":
+        raise ValueError("Only a merge can delete rows. Set `mode: merge`.")
+    _require_columns(table, [table.delete_marker])
+    _require_kind("delete_marker", table.columns[table.delete_marker], types.DATED | {"boolean"})
+    if table.delete_marker in (*table.key, table.cursor):
+        raise ValueError("The marker cannot be the cursor or part of the key. Give it a column of its own.")
 
 
 def _require_kind(key: str, column: Column, kinds: frozenset[str]) -> None:

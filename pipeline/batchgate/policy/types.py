@@ -29,6 +29,7 @@ TEXT = frozenset({"text"})
 NUMBERS = frozenset({"integer", "float", "decimal"})
 DATED = frozenset({"date", "timestamp", "timestamptz"})
 TEMPORAL = DATED | {"time"}
+CURSORS = DATED | {"integer"}
 
 MAX_PRECISION = 38
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?"

@@ -6,7 +6,8 @@ from batchgate import wording
 from batchgate.errors import RequestError
 from batchgate.manifest import Waiver
 from batchgate.publish import files
-from batchgate.publish.commit import commit_run, require_base, sealed_table
+from batchgate.publish.commit import commit_run, require_base
+from batchgate.publish.sealed import sealed_run
 from batchgate.report import CheckResult, RunReport
 from batchgate.store import Store
 
@@ -18,19 +19,20 @@ def approve(store: Store, run: str, actor: str, reason: str, waive: Sequence[str
         report = ledger.report(run)
         _require_sealed(report)
         ledger.require_unpruned(report.run_id)
-        require_base(ledger.live_number(report.dataset), report)
+        require_base(ledger, report)
     _require_exact_waivers(report, waive)
-    sealed = [file for name in report.tables for file in sealed_table(report, name).files]
-    files.require_intact(store.layout, sealed, _RUN_AGAIN)
+    sealed = sealed_run(store.layout.root, report)
+    files.require_intact(store.layout, [file for file in sealed.files if file.run_id == report.run_id], _RUN_AGAIN)
     waivers = [Waiver(check=id_, run_id=report.run_id, actor=actor, reason=reason) for id_ in dict.fromkeys(waive)]
     commit_run(store, report, actor, reason, waivers)
     with store.ledger.reading() as ledger:
         return ledger.report(report.run_id)
 
 
-def can_be_waived(check: CheckResult) -> bool:
-    """Not where rows or values were lost on the way in, or where nobody knows what is being waived."""
-    return check.status == "fail" and check.rule not in ("schema", "type")
+def can_be_waived(check: CheckResult, report: RunReport) -> bool:
+    """Not where rows or values were lost, where later runs could not build on it, or where nobody knows what it is."""
+    firm = ("schema", "type", "watermark", *(["key"] if check.table in report.state else []))
+    return check.status == "fail" and check.rule not in firm
 
 
 def _require_sealed(report: RunReport) -> None:
@@ -48,10 +50,10 @@ def _require_sealed(report: RunReport) -> None:
 
 
 def _require_exact_waivers(report: RunReport, waive: Sequence[str]) -> None:
-    if firm := [check.id for check in report.blocking if not can_be_waived(check)]:
+    if firm := [check.id for check in report.blocking if not can_be_waived(check, report)]:
         raise RequestError(
-            f"{wording.listing(firm)} cannot be waived: `schema`, `type` and an inconclusive check never can. "
-            f"Mend the batch or the policy. {_RUN_AGAIN}"
+            f"{wording.listing(firm)} cannot be waived: `schema`, `type`, `watermark`, an incremental table's `key` "
+            f"and an inconclusive check never can. Mend the batch or the policy. {_RUN_AGAIN}"
         )
     failed = [check.id for check in report.blocking]
     for id_ in waive:

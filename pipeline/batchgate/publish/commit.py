@@ -1,18 +1,20 @@
 """The commit: a sealed run, or an earlier publication, becomes the live one."""
 
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 import duckdb
 
 from batchgate import clock, digests, engine, locks
 from batchgate.errors import RequestError, WorkspaceError
 from batchgate.layout import Layout
+from batchgate.ledger.reader import LedgerReader
 from batchgate.ledger.writer import LedgerWriter
-from batchgate.manifest import DataFile, Manifest, PublishedTable, SourceState, Waiver
+from batchgate.manifest import Manifest, Proposal, PublishedTable, Waiver
 from batchgate.publish import files, versions
 from batchgate.publish.converge import converge
+from batchgate.publish.sealed import sealed_run
 from batchgate.report import RunReport
 from batchgate.store import Store
 
@@ -21,45 +23,40 @@ class BaseMoved(RequestError):
     code = "conflict"
 
 
-def sealed_table(report: RunReport, name: str, waivers: Sequence[Waiver] = ()) -> PublishedTable:
-    """A table of a sealed run, in the run's own folder."""
-    table = report.tables[name]
-    if table.digest is None:
-        raise RequestError(f"Run {report.run_id} could not read '{name}', so it has no rows of it.")
-    of_this_table = {check.id for check in report.checks if check.table == name}
-    file = DataFile(
-        path=Layout.RELATIVE.run(report.run_id).sealed(name).as_posix(),
-        digest=table.digest,
-        rows=table.rows,
-        columns=table.columns,
-        run_id=report.run_id,
-        waivers=tuple(waiver for waiver in waivers if waiver.check in of_this_table),
-    )
-    return PublishedTable(columns=table.columns, files=(file,))
-
-
-def repeats(layout: Layout, report: RunReport, live: Manifest) -> bool:
-    """Whether publishing the run would give what is live now."""
-    scratch = layout.run(report.run_id).scratch
-    return live.policy_digest == report.policy_digest and all(
-        files.has_same_rows(layout, live.all_tables[name], sealed_table(report, name), scratch)
-        for name in report.tables
-    )
-
-
 def commit_run(
     store: Store, report: RunReport, actor: str, reason: str | None = None, waivers: Sequence[Waiver] = ()
 ) -> None:
     """Needs only the ledger and the run's folder, so any process can do it."""
-    manifest = _manifest_of(report, actor, reason, waivers)
+    sealed = sealed_run(store.layout.root, report, waivers)
+    manifest = _manifest_of(report, sealed, actor, reason)
+
+    def finish(ledger: LedgerWriter) -> None:
+        require_base(ledger, report)
+        ledger.publish(manifest)
+        ledger.finish_run(
+            report, report.verdict or "failed", "published", publication=manifest.publication, actor=actor
+        )
+
     with locks.hold(store.layout.commit_lock):
         with store.ledger.reading() as ledger:
-            require_base(ledger.live_number(report.dataset), report)
-        files.place(store.layout, manifest)
-        with _committing(store, manifest) as ledger:
-            ledger.finish_run(
-                report, report.verdict or "failed", "published", publication=manifest.publication, actor=actor
-            )
+            require_base(ledger, report)
+        for name, table in manifest.tables.items():
+            files.place(store.layout, sealed.tables[name], table)
+        _commit(store, manifest, finish)
+
+
+def finish_unpublished(store: Store, report: RunReport, disposition: Literal["unchanged", "held"]) -> None:
+    """A run that changes no row may still have moved on in its source. That is committed without a publication."""
+    proposed = sealed_run(store.layout.root, report).state if disposition == "unchanged" else {}
+
+    def finish(ledger: LedgerWriter) -> None:
+        require_base(ledger, report)
+        stored = {name: each.state for name, each in ledger.states(report.dataset).items()}
+        if moved := {name: s for name, s in proposed.items() if name in report.state and s != stored.get(name)}:
+            ledger.set_states("state_committed", report.actor, moved, dataset=report.dataset, run_id=report.run_id)
+        ledger.finish_run(report, "accepted", disposition)
+
+    store.ledger.write(finish)
 
 
 def roll_back(store: Store, dataset: str, to: int | None, actor: str, reason: str) -> Manifest:
@@ -79,35 +76,45 @@ def roll_back(store: Store, dataset: str, to: int | None, actor: str, reason: st
         "reason": reason,
     }
     manifest = target.model_copy(update=changes | {"publication": live.publication + 1, "published_at": clock.now()})
+
+    def finish(ledger: LedgerWriter) -> None:
+        if ledger.live_number(dataset) != live.publication:
+            raise BaseMoved(f"'{dataset}' was published again just now. See `batchgate status`, then decide again.")
+        ledger.publish(manifest)
+
     with locks.hold(store.layout.commit_lock):
-        with store.ledger.reading() as ledger:
-            if ledger.live_number(dataset) != live.publication:
-                raise BaseMoved(f"'{dataset}' was published again just now. See `batchgate status`, then decide again.")
-        with _committing(store, manifest):
-            pass
+        _commit(store, manifest, finish)
     return manifest
 
 
-def require_base(live: int | None, report: RunReport) -> None:
-    if live != report.base_publication:
+def require_base(ledger: LedgerReader, report: RunReport) -> None:
+    """The publication and the source states that the run began with must still stand."""
+    if (live := ledger.live_number(report.dataset)) != report.base_publication:
         judged = f"publication {report.base_publication}" if report.base_publication else "no publication"
         raise BaseMoved(
             f"Run {report.run_id} was judged against {judged}, but publication {live} is live now. "
             "Nothing was published. Run the batch again."
         )
+    for name, stored in ledger.states(report.dataset).items() if report.state else ():
+        if name in report.state and stored.event != report.state[name].from_event:
+            how = "moved on" if stored.generation == report.state[name].generation else "was reset"
+            raise BaseMoved(
+                f"The state of '{name}' {how} after run {report.run_id} began. Nothing was published. Run again."
+            )
 
 
-@contextmanager
-def _committing(store: Store, manifest: Manifest) -> Iterator[LedgerWriter]:
-    """Build the version, commit it together with whatever the caller adds, and converge."""
+def _commit(store: Store, manifest: Manifest, finish: Callable[[LedgerWriter], None]) -> None:
+    """Build the version, commit it through `finish`, and converge."""
     if gone := [file.path for file in manifest.files if not (store.layout.root / file.path).exists()]:
         raise RequestError(f"{gone[0]} was pruned just now. Nothing was published.")
     versions.build(store.layout, manifest)
-    with store.ledger.writing() as ledger:
-        if (ledger.live_number(manifest.dataset) or 0) + 1 != manifest.publication:
-            raise BaseMoved(f"'{manifest.dataset}' was published again just now. Nothing was changed. Try again.")
-        ledger.publish(manifest)
-        yield ledger
+
+    def once(ledger: LedgerWriter) -> None:
+        # An attempt that reported an error may have gone through.
+        if manifest.id not in (pointer.id for pointer in ledger.pointers(manifest.dataset)):
+            finish(ledger)
+
+    store.ledger.write(once)
     try:
         converge(store, manifest.dataset)
     except (OSError, duckdb.Error) as error:
@@ -117,8 +124,7 @@ def _committing(store: Store, manifest: Manifest) -> Iterator[LedgerWriter]:
         ) from error
 
 
-def _manifest_of(report: RunReport, actor: str, reason: str | None, waivers: Sequence[Waiver]) -> Manifest:
-    sealed = {name: sealed_table(report, name, waivers) for name in report.tables}
+def _manifest_of(report: RunReport, sealed: Proposal, actor: str, reason: str | None) -> Manifest:
     return Manifest(
         id=secrets.token_hex(8),
         dataset=report.dataset,
@@ -134,12 +140,11 @@ def _manifest_of(report: RunReport, actor: str, reason: str | None, waivers: Seq
         reference_time=report.reference_time,
         timezone=report.timezone,
         params=report.params,
-        tables={name: _made_public(report.dataset, t) for name, t in sealed.items() if report.tables[name].publish},
-        private_tables={name: table for name, table in sealed.items() if not report.tables[name].publish},
-        state={
-            name: SourceState(consumed=table.reading.inputs, spellings=table.reading.spellings)
-            for name, table in report.tables.items()
+        tables={
+            name: _made_public(report.dataset, t) for name, t in sealed.tables.items() if report.tables[name].publish
         },
+        private_tables={name: table for name, table in sealed.tables.items() if not report.tables[name].publish},
+        state=sealed.state,
         checks=tuple(check.model_copy(update={"sql": None}) for check in report.checks),
     )
 

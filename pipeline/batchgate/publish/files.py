@@ -8,16 +8,15 @@ import duckdb
 from batchgate import digests, durable, engine, quoting
 from batchgate.errors import RequestError
 from batchgate.layout import Layout
-from batchgate.manifest import DataFile, Manifest, PublishedTable
+from batchgate.manifest import DataFile, PublishedTable
 
 
-def place(layout: Layout, manifest: Manifest) -> None:
-    """Hard-link a run's sealed files to where consumers may read them."""
-    for name, table in manifest.tables.items():
-        for file in table.files:
-            if file.run_id == manifest.run_id:
-                durable.make_folder((layout.root / file.path).parent)
-                durable.hard_link(layout.run(file.run_id).sealed(name), layout.root / file.path)
+def place(layout: Layout, sealed: PublishedTable, public: PublishedTable) -> None:
+    """Hard-link a run's new files to where consumers may read them."""
+    for source, file in zip(sealed.files, public.files, strict=True):
+        if source.path != file.path:
+            durable.make_folder((layout.root / file.path).parent)
+            durable.hard_link(layout.root / source.path, layout.root / file.path)
 
 
 def require_intact(layout: Layout, files: Iterable[DataFile], advice: str) -> None:

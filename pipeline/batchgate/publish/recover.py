@@ -3,8 +3,10 @@
 import shutil
 
 import duckdb
+from pydantic import ValidationError
 
 from batchgate import engine, locks
+from batchgate.layout import RunFolder
 from batchgate.publish.converge import converge, has_converged
 from batchgate.report import RunError
 from batchgate.store import Store
@@ -23,7 +25,7 @@ def recover(store: Store) -> dict[str, str]:
             with store.ledger.writing() as ledger:
                 # It may have finished between the two looks.
                 if (report := ledger.report(run_id)).outcome == "running":
-                    ledger.finish_run(report, "failed", "blocked", error=_DIED, actor="batchgate")
+                    ledger.finish_run(report, "failed", "blocked", error=_why(layout.run(run_id)), actor="batchgate")
     lagging = {}
     for pointer in pointers:
         if not has_converged(layout, pointer):
@@ -33,3 +35,10 @@ def recover(store: Store) -> dict[str, str]:
             except (OSError, duckdb.Error) as error:
                 lagging[pointer.dataset] = engine.first_line(error)
     return lagging
+
+
+def _why(folder: RunFolder) -> RunError:
+    try:
+        return RunError.model_validate_json(folder.unrecorded_error.read_bytes())
+    except (OSError, ValidationError):
+        return _DIED

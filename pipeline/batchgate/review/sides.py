@@ -8,7 +8,7 @@ from batchgate.evidence.query import Snapshot
 from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest, PublishedTable, Waiver
 from batchgate.publish import views
-from batchgate.publish.commit import sealed_table
+from batchgate.publish.sealed import sealed_run
 from batchgate.report import RunReport, TableReport
 
 Tables = Mapping[str, PublishedTable]
@@ -40,9 +40,9 @@ class Secrets:
         return marked
 
 
-def candidate(report: RunReport) -> Tables:
+def candidate(root: Path, report: RunReport) -> Tables:
     """What publishing the run would show, less the tables that it could not read."""
-    tables = {name: sealed_table(report, name) for name, t in report.tables.items() if t.publish and t.digest}
+    tables = {name: table for name, table in sealed_run(root, report).tables.items() if report.tables[name].publish}
     if not tables:
         cause = "is still running" if report.outcome == "running" else "sealed no rows"
         raise RequestError(
@@ -75,7 +75,7 @@ def snapshot(ledger: LedgerReader, root: Path, dataset: str, run: str | None, pu
             f"Run {report.run_id} is of '{report.dataset}', not '{dataset}'. "
             f"Find a run with `batchgate runs list {dataset}`."
         )
-    tables = Secrets(report, ledger.live(dataset)).mark(candidate(report))
+    tables = Secrets(report, ledger.live(dataset)).mark(candidate(root, report))
     checks = views.checks_query(report.checks, waivers_of(ledger, report))
     return Snapshot(root, tables, [("audit.checks", checks)], report.timezone)
 

@@ -42,7 +42,7 @@ class Cells:
         if blanks:
             con.execute(f"CREATE OR REPLACE TABLE {stored} AS FROM {stored} WHERE NOT blank")
         names = quoting.texts(file.name for file in self._files)
-        return f"(SELECT rowid AS {ROW}, [{names}][source + 1] AS file, * FROM {stored})"
+        return f"(SELECT rowid AS {ROW}, ([{names}]::VARCHAR[])[source + 1] AS file, * FROM {stored})"
 
     def _insert(self, stored: str, index: int, file: OpenFile) -> None:
         try:

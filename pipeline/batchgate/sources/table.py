@@ -1,7 +1,7 @@
 """Read one table of a batch into its load file."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from batchgate import wording
 from batchgate.layout import RunFolder
@@ -24,11 +24,12 @@ class ReadTable:
     cells: Cells | None
     """None when the table could not be read."""
     faults: tuple[Fault, ...] = ()
+    taken: tuple[Taken, ...] = ()
 
 
 def read_table(
     context: ReadContext,
-    take: Callable[[], list[Taken]],
+    take: Callable[[], Sequence[Taken | OpenFile]],
     folder: RunFolder,
     timezone: str,
     base_spellings: Mapping[str, str],
@@ -38,10 +39,13 @@ def read_table(
     faults: list[Fault] = []
     typing, cells = None, None
     try:
-        taken = take()
+        given = take()
+        taken = [source for source in given if isinstance(source, Taken)]
+        files = [source for source in given if isinstance(source, OpenFile)]
         for source in taken:
             try:
-                files += [open_file(context, file) for file in unpack(context, source.name, source.copy)]
+                unpacked = unpack(context, source.name, source.copy)
+                files += [open_file(context, replace(file, name=source.label or file.name)) for file in unpacked]
             except Unreadable as unreadable:
                 faults += unreadable.faults
         if not faults:
@@ -70,7 +74,7 @@ def read_table(
         spellings=typing.spellings if typing else {},
         unreadable=typing.unreadable if typing else {},
     )
-    return ReadTable(reading, cells if typing else None, tuple(faults))
+    return ReadTable(reading, cells if typing else None, tuple(faults), tuple(taken))
 
 
 def _type(

@@ -10,9 +10,9 @@ from typing import IO
 
 from batchgate import wording
 from batchgate.sources import limits
-from batchgate.sources.batch import EXTENSIONS, is_clutter, is_named_for
 from batchgate.sources.context import DataFile, ReadContext
 from batchgate.sources.faults import Unreadable
+from batchgate.sources.folder import EXTENSIONS, is_clutter, is_named_for
 
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile, UnicodeDecodeError)
 _RESEND = "the archive is cut short or damaged. Ask for the file again."

@@ -1,0 +1,58 @@
+"""All that a verdict depends on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from batchgate.incremental.start import Past, Start
+from batchgate.layout import RunFolder
+from batchgate.policy.model import Policy
+from batchgate.reference import Reference
+from batchgate.report import Reading
+
+
+@dataclass(frozen=True)
+class Live:
+    """The sources as they are now."""
+
+    batch: Path | None
+    home: Path
+    """The policy's folder."""
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """An earlier run's input, or its typed rows where the input is gone."""
+
+    folder: RunFolder
+    readings: Mapping[str, Reading]
+    has_input: bool
+
+    @property
+    def batch(self) -> Path | None:
+        return self.folder.input if self.has_input else None
+
+
+@dataclass(frozen=True)
+class Case:
+    policy: Policy
+    sources: Live | Recorded
+    reference: Reference
+    extracted_at: datetime
+    params: Mapping[str, str]
+    past: Past
+    starts: Mapping[str, Start]
+    """By incremental table."""
+    rejudges: bool
+
+    @property
+    def variables(self) -> dict[str, str]:
+        literals = {name: self.policy.params[name].type.literal(value) for name, value in self.params.items()}
+        return literals | self.reference.as_sql()
+
+    @property
+    def values(self) -> dict[str, object]:
+        """The same variables, as Python has them."""
+        values = {name: self.policy.params[name].type.value(value) for name, value in self.params.items()}
+        return values | {"reference_date": self.reference.day, "reference_time": self.reference.moment}

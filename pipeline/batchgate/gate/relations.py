@@ -1,0 +1,47 @@
+"""Create the relations that every table has."""
+
+from collections.abc import Sequence
+
+from batchgate import quoting
+from batchgate.engine import ROW, Connection
+from batchgate.gate.scope import SET_ASIDE, Relations, set_aside_rows
+from batchgate.layout import RunFolder
+from batchgate.policy.model import Table
+
+
+def prepare(con: Connection) -> None:
+    con.execute(f"CREATE TABLE {SET_ASIDE} (table_name VARCHAR, check_id VARCHAR, {ROW} BIGINT)")
+
+
+def create(con: Connection, role: str, table: str, query: str, kind: str = "VIEW", options: str = "") -> str:
+    """Each role is a schema, so that policy SQL can qualify a column with the table's own name."""
+    name = quoting.name(role, table)
+    con.execute(f"CREATE SCHEMA IF NOT EXISTS {quoting.name(role)}; CREATE {kind} {name} {options} AS {query}")
+    return name
+
+
+def load_unreadable(con: Connection, name: str, folder: RunFolder) -> None:
+    create(con, "unreadable", name, f"FROM {quoting.parquet([folder.unreadable(name)])}", "TABLE")
+
+
+def base_view(con: Connection, name: str, query: str) -> str:
+    # Deferred, so that a damaged publication never stops the batch that would replace it.
+    return create(con, "base", name, query, options="WITH (DEFER_BINDING)")
+
+
+def not_set_aside(name: str, table: Table) -> list[str]:
+    return [f"{ROW} NOT IN ({set_aside_rows(name)})"] if any(c.on_fail == "quarantine" for c in table.checks) else []
+
+
+def candidate_where(name: str, conditions: Sequence[str]) -> str:
+    return f"FROM {quoting.name('candidate', name)} WHERE {quoting.all_of(conditions)}"
+
+
+def replacing(con: Connection, name: str, table: Table, base: str | None) -> Relations:
+    batch = create(con, "batch", name, candidate_where(name, not_set_aside(name, table)))
+    return Relations(batch=batch, arriving=batch, would_publish=batch, leaving=base, base=base)
+
+
+def show_to_policy_sql(con: Connection, name: str, relations: Relations) -> None:
+    """It names the table alone, and sees it as consumers would."""
+    create(con, "main", name, f"SELECT * EXCLUDE ({ROW}) FROM {relations.would_publish}")

@@ -1,0 +1,50 @@
+"""A cursor's values. They are compared as values, and only recorded as text."""
+
+from datetime import date
+from typing import Any
+
+from batchgate.errors import RequestError
+from batchgate.manifest import StoredWatermark
+from batchgate.policy.amounts import Lookback
+from batchgate.policy.types import ColumnType
+from batchgate.report import CursorValue
+
+Cursor = Any
+"""An int, a date or a datetime. One table's are all of one kind."""
+
+
+def parse(kind: ColumnType, written: object, timezone: str) -> Cursor:
+    try:
+        return kind.value(kind.canonical(str(written), timezone))
+    except ValueError as error:
+        raise RequestError(f"Cannot use that as the watermark. {error}") from None
+
+
+def restore(kind: ColumnType, recorded: CursorValue | None) -> Cursor | None:
+    return None if recorded is None else kind.value(str(recorded))
+
+
+def record(cursor: Cursor | None) -> CursorValue | None:
+    return cursor.isoformat() if isinstance(cursor, date) else cursor
+
+
+def greatest(*cursors: Cursor | None) -> Cursor | None:
+    return max((cursor for cursor in cursors if cursor is not None), default=None)
+
+
+def looking_back(cursor: Cursor, lookback: Lookback | None) -> Cursor | None:
+    """None where that reaches past the first value there can be."""
+    try:
+        earlier = cursor - lookback.distance if lookback else cursor
+    except OverflowError:
+        return None
+    return None if isinstance(earlier, int) and earlier < -(2**63) else earlier
+
+
+def require_no_skip(kind: ColumnType, stored: StoredWatermark, wanted: Cursor) -> None:
+    reached = stored.before_reset if stored.value is None else stored.value
+    if reached is not None and wanted > restore(kind, reached):
+        raise RequestError(
+            f"{record(wanted)} is ahead of the watermark, {reached}, so the rows in between would never be read. "
+            "Give an earlier value, or add --force to skip them."
+        )

@@ -1,0 +1,98 @@
+"""Write the files that a run adds to a list of files, and keep such lists short."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+from batchgate import digests, engine, quoting
+from batchgate.engine import Connection
+from batchgate.errors import WorkspaceError
+from batchgate.layout import RunFolder, writable
+from batchgate.manifest import DataFile, PublishedTable
+from batchgate.report import ColumnSchema
+
+ROW_GROUPS = 4
+FULL_ROWS = ROW_GROUPS * 122_880
+"""The most that a merge rewrites for one key."""
+MOST_SMALL_FILES = 6
+
+Columns = tuple[ColumnSchema, ...]
+
+
+@dataclass
+class Parts:
+    con: Connection
+    root: Path
+    folder: RunFolder
+    run_id: str
+    written: dict[Path, str] = field(default_factory=dict)
+    """Each file's digest."""
+
+    def new_path(self, suffix: str = ".parquet") -> Path:
+        return writable(self.folder.parts / f"{len(self.written)}{suffix}")
+
+    def adopt(self, path: Path, rows: int, columns: Columns, sources: Sequence[DataFile] = ()) -> DataFile:
+        self.written[path] = digests.of_file(path)
+        return DataFile(
+            path=path.relative_to(self.root).as_posix(),
+            digest=self.written[path],
+            rows=rows,
+            columns=columns,
+            run_id=self.run_id,
+            waivers=tuple(dict.fromkeys(waiver for source in sources for waiver in source.waivers)),
+        )
+
+    def write(self, query: str, columns: Columns, sources: Sequence[DataFile] = ()) -> list[DataFile]:
+        """One file, or none for no rows. `sources` are the files that the query copies from."""
+        for source in sources:
+            # A new digest would hide the damage for good.
+            if (path := self.root / source.path) not in self.written and not digests.is_intact(path, source.digest):
+                raise WorkspaceError(f"{path} is damaged, so it was not rewritten. Restore it, or use --full-refresh.")
+        rows = engine.write_parquet(self.con, query, path := self.new_path())
+        file = self.adopt(path, rows, columns, sources)
+        return [file] if rows else []
+
+    def bounded(self, files: Iterable[DataFile]) -> Iterator[DataFile]:
+        """Splits what this run wrote into files of about FULL_ROWS."""
+        for file in files:
+            if file.rows <= FULL_ROWS or file.run_id != self.run_id:
+                yield file
+                continue
+            pieces = self.folder.scratch / f"pieces-{len(self.written)}"
+            copy = f"COPY (FROM {quoting.parquet([self.root / file.path])}) TO {quoting.text(pieces)}"
+            stats = self.con.execute(f"{copy} (FORMAT parquet, ROW_GROUPS_PER_FILE {ROW_GROUPS}, RETURN_STATS)")
+            for piece, rows, *_ in stats.fetchall():
+                yield self.adopt(Path(piece).rename(self.new_path()), rows, file.columns, [file])
+
+    def compacted(self, files: Sequence[DataFile], columns: Columns) -> tuple[DataFile, ...]:
+        """Only neighbours are joined, so the rows keep their order."""
+        result: list[DataFile] = []
+        groups = [(small, list(group)) for small, group in groupby(files, lambda file: 2 * file.rows < FULL_ROWS)]
+        for position, (is_small, group) in enumerate(groups, 1):
+            keep = _first_to_join(group, can_grow=position == len(groups)) if is_small else len(group)
+            result += group[:keep]
+            if joined := group[keep:]:
+                result += self.write(f"FROM {quoting.parquet(self.root / f.path for f in joined)}", columns, joined)
+        return tuple(result)
+
+    def extended(self, table: PublishedTable | None, columns: Columns, query: str | None) -> PublishedTable | None:
+        if not (added := self.write(query, columns) if query else []):
+            return table
+        return PublishedTable(columns=columns, files=self.compacted([*(table.files if table else ()), *added], columns))
+
+    def discard_all_but(self, files: Iterable[DataFile]) -> None:
+        for path in self.written.keys() - {self.root / file.path for file in files}:
+            if path.parent == self.folder.parts:
+                path.unlink()
+                del self.written[path]
+
+
+def _first_to_join(small: Sequence[DataFile], *, can_grow: bool) -> int:
+    """A file is rewritten only with about as many rows again, so each row is rewritten only a few times."""
+    if len(small) <= (MOST_SMALL_FILES if can_grow else 1):
+        return len(small)
+    if not can_grow:
+        return 0
+    outweighed = (i for i, file in enumerate(small) if file.rows <= sum(later.rows for later in small[i + 1 :]))
+    return next(outweighed, len(small) - 2)

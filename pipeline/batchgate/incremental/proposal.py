@@ -1,0 +1,163 @@
+"""What publishing a run would commit for each incremental table: its files, and its source's state."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from batchgate import digests, engine, quoting
+from batchgate.gate.plan import checks_of
+from batchgate.gate.scope import Scope
+from batchgate.gate.watermark import is_usable_cursor
+from batchgate.incremental import cursors, known_files
+from batchgate.incremental.changed_policy import versioned
+from batchgate.incremental.merge import winning_deletes
+from batchgate.incremental.parts import Parts
+from batchgate.incremental.sifting import FILE, Sifting
+from batchgate.incremental.waiting import still_waiting
+from batchgate.manifest import DataFile, Proposal, PublishedTable, SourceState, StoredWatermark
+from batchgate.report import RunReport, StateReason, StateReport
+from batchgate.sources.table import ReadTable
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """An incremental table's batch, and what its source said besides."""
+
+    sifting: Sifting
+    read: ReadTable
+    instance: str | None
+    resource_state: Mapping[str, Any] | None
+
+
+def state_report(scope: Scope, sifting: Sifting, quarantined: int, *, rejudges: bool) -> StateReport:
+    table, proposed = sifting.table, None
+    if table.cursor and not rejudges:
+        kind, cursor = table.columns[table.cursor].type, quoting.name(table.cursor)
+        newest = f"timezone('UTC', max({cursor})) || '+00:00'" if kind.kind == "timestamptz" else f"max({cursor})"
+        in_window = f"{engine.ROW} NOT IN (SELECT {engine.ROW} FROM {sifting.dropped} WHERE why = 'too_early')"
+        rows = f"{quoting.name('candidate', sifting.name)} WHERE {is_usable_cursor(scope, sifting.name, table.cursor)}"
+        text = engine.value(scope.con, f"SELECT ({newest})::VARCHAR FROM {rows} AND {in_window}")
+        proposed = cursors.record(cursors.restore(kind, text))
+    reason: StateReason | None = None
+    if rejudges:
+        reason = "skipped"
+    elif quarantined and scope.policy.commit_on == "success" and (table.cursor or sifting.reading.keeps_own_place):
+        reason = "partial"
+    elif proposed is None if table.cursor else not sifting.reading.rows:
+        reason = "no_records"
+    return sifting.start.report.model_copy(update={"proposed": proposed, "stays_because": reason})
+
+
+def write_proposal(scope: Scope, arrivals: Mapping[str, Arrival], report: RunReport) -> dict[Path, str]:
+    """Returns the digests that it had to take."""
+    parts = Parts(scope.con, scope.root, scope.folder, report.run_id)
+    proposal = Proposal(
+        tables={name: _table(scope, arrival.sifting, parts) for name, arrival in arrivals.items()},
+        state={name: _state(scope, arrival, parts, report) for name, arrival in arrivals.items()},
+    )
+    parts.discard_all_but(proposal.files)
+    scope.folder.proposal.write_text(proposal.model_dump_json(), "utf-8")
+    return parts.written
+
+
+def _table(scope: Scope, sifting: Sifting, parts: Parts) -> PublishedTable:
+    columns, history, sealed = sifting.table.schema_columns, sifting.start.history, scope.folder.sealed(sifting.name)
+    new = parts.adopt(sealed, engine.value(scope.con, f"SELECT count(*) FROM {quoting.parquet([sealed])}"), columns)
+    files = [*_kept_files(scope, sifting, parts), *([new] if new.rows else [])]
+    if history and not sifting.start.change.rewrites and files == [file for file in history.files if file.rows]:
+        return PublishedTable(columns=columns, files=history.files)
+    files = list(parts.compacted(files, columns))
+    if sifting.table.mode == "merge":
+        files = list(parts.bounded(files))
+    return PublishedTable(columns=columns, files=_with_lasting_waivers(scope, files or [new]))
+
+
+def _kept_files(scope: Scope, sifting: Sifting, parts: Parts) -> list[DataFile]:
+    if sifting.start.history is None:
+        return []
+    table, leaving, touched = sifting.table, scope.relations[sifting.name].leaving, set()
+    if leaving:
+        scope.con.execute(
+            f"CREATE OR REPLACE TABLE work.leaving AS SELECT {quoting.names(table.key)}, {FILE} FROM {leaving}"
+        )
+        touched = {path for (path,) in scope.con.execute(f"SELECT DISTINCT {FILE} FROM work.leaving").fetchall()}
+    files = []
+    for file in sifting.start.history.files:
+        rows = f"SELECT * EXCLUDE ({FILE}) FROM {sifting.history([file])}"
+        if str(scope.root / file.path) in touched:
+            rows += f" ANTI JOIN work.leaving USING ({quoting.names(table.key)})"
+        elif not sifting.start.change.rewrites:
+            files += [file] if file.rows else []
+            continue
+        files += parts.write(rows, table.schema_columns, [file])
+    return files
+
+
+def _with_lasting_waivers(scope: Scope, files: Sequence[DataFile]) -> tuple[DataFile, ...]:
+    """A waiver stays with its rows, unless its check is one that judges them again in every run."""
+    judged_again = {check.id for check in checks_of(scope.policy) if not check.judges_only_new_rows}
+    return tuple(
+        file.model_copy(update={"waivers": tuple(w for w in file.waivers if w.check not in judged_again)})
+        for file in files
+    )
+
+
+def _state(scope: Scope, arrival: Arrival, parts: Parts, report: RunReport) -> SourceState:
+    sifting, table, before = arrival.sifting, arrival.sifting.table, arrival.sifting.start.state
+    told = report.state[sifting.name]
+    is_file, stays = table.source_kind == "file", told.stays_because in ("partial", "records_lost", "skipped")
+    # A backfill reads rows that the next run will not.
+    comes_again = stays and not is_file and not report.rejudges and told.origin != "override"
+    adds = bool(report.tables[sifting.name].quarantined) and not comes_again
+    assert arrival.read.cells
+    return SourceState(
+        mode=table.mode,
+        spellings=before.spellings | sifting.reading.spellings,
+        watermark=_watermark(sifting, None if stays else told),
+        instance=arrival.instance or before.instance,
+        expects_repeats=before.expects_repeats if report.rejudges else comes_again and not table.cursor,
+        added_columns=(*before.added_columns, *filter(None, [sifting.start.change.added])),
+        known_files=parts.extended(
+            before.known_files,
+            known_files.COLUMNS,
+            known_files.additions(before, arrival.read.taken if is_file else ()),
+        ),
+        deleted_keys=_deleted_keys(sifting, parts),
+        quarantined=still_waiting(scope, sifting, arrival.read.cells, parts, adds=adds, rejudges=report.rejudges),
+        resource_state=before.resource_state
+        if stays or told.origin == "override"
+        else _resource_state(arrival.resource_state, before.resource_state, parts),
+    )
+
+
+def _watermark(sifting: Sifting, committing: StateReport | None) -> StoredWatermark | None:
+    if (column := sifting.table.cursor) is None:
+        return None
+    kind = sifting.table.columns[column].type
+    before = sifting.start.state.watermark or StoredWatermark(column=column, type=str(kind), value=None)
+    proposed = cursors.restore(kind, committing.proposed if committing else None)
+    value = cursors.record(cursors.greatest(cursors.restore(kind, before.value), proposed))
+    return StoredWatermark(
+        column=column, type=str(kind), value=value, before_reset=before.before_reset if value is None else None
+    )
+
+
+def _deleted_keys(sifting: Sifting, parts: Parts) -> PublishedTable | None:
+    """Kept so that a late row cannot bring a deleted one back. Without a cursor no row is late."""
+    if sifting.table.mode != "merge" or not sifting.table.cursor:
+        return None
+    columns, deletes = versioned(sifting.table), winning_deletes(sifting)
+    query = deletes and f"SELECT {quoting.names(column.name for column in columns)} FROM {deletes}"
+    return parts.extended(sifting.start.state.deleted_keys, columns, query)
+
+
+def _resource_state(state: Mapping[str, Any] | None, before: DataFile | None, parts: Parts) -> DataFile | None:
+    if not state:
+        return None
+    text = json.dumps(state, sort_keys=True)
+    if before and before.digest == digests.of_text(text):
+        return before
+    (path := parts.new_path(".json")).write_text(text, "utf-8")
+    return parts.adopt(path, 0, ())

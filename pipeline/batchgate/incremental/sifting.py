@@ -1,0 +1,105 @@
+"""Tell a batch's new rows from those read before, and lay them over the published ones."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from batchgate import engine, quoting
+from batchgate.engine import ROW, Connection
+from batchgate.gate import relations
+from batchgate.gate.scope import PUBLISHED_ROW, Relations
+from batchgate.incremental.changed_policy import conformed
+from batchgate.incremental.start import Start
+from batchgate.manifest import DataFile, as_declared
+from batchgate.policy.model import Table
+from batchgate.report import Increment, Reading
+
+FILE = "_bg_file"
+
+
+@dataclass(frozen=True)
+class Sifting:
+    """One table's workbench. Rows are dropped before the gate, each for a reason that the report counts."""
+
+    con: Connection
+    name: str
+    table: Table
+    start: Start
+    reading: Reading
+    root: Path
+
+    @property
+    def dropped(self) -> str:
+        return quoting.name("dropped", self.name)
+
+    def create(self, role: str, query: str, kind: str = "VIEW") -> str:
+        return relations.create(self.con, role, self.name, query, kind)
+
+    def begin(self) -> None:
+        self.create("dropped", f"SELECT 0::BIGINT AS {ROW}, '' AS why LIMIT 0", "TABLE")
+        # A file, or a source that remembers its place, will not give a late row twice.
+        is_once_only = self.table.source_kind == "file" or self.reading.keeps_own_place
+        floor = self.start.initial if is_once_only else self.start.since
+        if self.table.cursor and floor is not None:
+            literal = self.table.columns[self.table.cursor].type.literal(str(floor))
+            self.drop("too_early", f"SELECT {ROW} {self.remaining(f'{quoting.name(self.table.cursor)} < {literal}')}")
+
+    def drop(self, why: str, rows: str) -> None:
+        self.con.execute(f"INSERT INTO {self.dropped} SELECT {ROW}, {quoting.text(why)} FROM ({rows})")
+
+    def not_dropped(self, but: str = "") -> list[str]:
+        rows = f"SELECT {ROW} FROM {self.dropped} WHERE why <> {quoting.text(but)}"
+        return [f"{ROW} NOT IN ({rows})"] if self.con.execute(f"{rows} LIMIT 1").fetchall() else []
+
+    def remaining(self, *conditions: str) -> str:
+        return relations.candidate_where(self.name, [*self.not_dropped(), *conditions])
+
+    def comparable(self) -> list[str]:
+        """A row that must fail the gate is never taken for a published one."""
+        conditions = [f"{quoting.name(self.table.cursor)} IS NOT NULL"] if self.table.cursor else []
+        if self.reading.unreadable:
+            conditions.append(f"{ROW} NOT IN (SELECT {ROW} FROM {quoting.name('unreadable', self.name)})")
+        return conditions
+
+    def exactly(self, column: str, of: str = "") -> str:
+        """SQL takes -0.0 for 0.0, and JSON is stored as text."""
+        is_text = self.table.columns[column].type.kind in ("float", "json")
+        return (f"{of}." if of else "") + quoting.name(column) + ("::VARCHAR" if is_text else "")
+
+    def same(self, columns: Iterable[str]) -> str:
+        """Between the relations `_bg_new` and `_bg_old`."""
+        pairs = (f"{self.exactly(c, '_bg_new')} IS NOT DISTINCT FROM {self.exactly(c, '_bg_old')}" for c in columns)
+        return " AND ".join(pairs)
+
+    def history(self, files: Sequence[DataFile] | None = None) -> str:
+        """Published rows with the policy's columns, as they are stored, and their FILE."""
+        assert self.start.history
+        chosen = self.start.history.model_copy(update={"files": files}) if files else self.start.history
+        scan = chosen.scan(self.root, f"filename = {quoting.text(FILE)}")
+        return f"(SELECT {conformed(chosen.columns, self.table)}, {FILE} FROM {scan})"
+
+    def for_the_gate(self, history: str) -> str:
+        return f"SELECT {as_declared(self.table.schema_columns)}, {PUBLISHED_ROW}::BIGINT AS {ROW} FROM {history}"
+
+    def batch(self) -> str:
+        return self.create("batch", self.remaining(*relations.not_set_aside(self.name, self.table)))
+
+    def relations(self, batch: str, arriving: str, kept: str | None, base: str | None) -> Relations:
+        whole = self.create("would_publish", f"FROM {kept} UNION ALL FROM {arriving}") if kept else arriving
+        leaving = None if kept else base
+        return Relations(batch=batch, arriving=arriving, kept=kept, leaving=leaving, would_publish=whole, base=base)
+
+    def count(self, of: Relations) -> Increment:
+        dropped = dict(self.con.execute(f"SELECT why, count(*) FROM {self.dropped} GROUP BY why").fetchall())
+        arriving, leaving, updated = engine.value(self.con, f"SELECT count(*) FROM {of.arriving}"), 0, 0
+        if of.kept and of.leaving:
+            leaving = engine.value(self.con, f"SELECT count(*) FROM {of.leaving}")
+            matched = f"{of.arriving} SEMI JOIN {of.leaving} AS _bg_old USING ({quoting.names(self.table.key)})"
+            updated = min(engine.value(self.con, f"SELECT count(*) FROM {matched}"), leaving)
+        return Increment(
+            **{why: dropped.get(why, 0) for why in ("too_early", "repeated", "late")},
+            added=arriving - updated,
+            updated=updated,
+            deleted=leaving - updated,
+            total=(self.start.history.rows if self.start.history else 0) + arriving - leaving,
+        )

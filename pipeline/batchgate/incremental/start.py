@@ -1,0 +1,175 @@
+"""Where each incremental table of a run starts. A request that would skip or reinterpret rows is refused here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from batchgate import digests, wording
+from batchgate.errors import RequestError, WorkspaceError
+from batchgate.incremental import cursors, known_files
+from batchgate.incremental.changed_policy import REBUILD, Change, change_of
+from batchgate.incremental.cursors import Cursor
+from batchgate.ledger.reader import LedgerReader, StoredState
+from batchgate.manifest import Manifest, PublishedTable, SourceState
+from batchgate.policy.model import Policy, Table
+from batchgate.report import Mode, RunReport, StateReport
+
+
+@dataclass(frozen=True)
+class Past:
+    """What the ledger says of a dataset at one moment."""
+
+    root: Path
+    base: Manifest | None = None
+    states: Mapping[str, StoredState] = field(default_factory=dict)
+
+    @classmethod
+    def live(cls, ledger: LedgerReader, root: Path, dataset: str) -> "Past":
+        return cls(root, ledger.live(dataset), ledger.states(dataset))
+
+    def of(self, table: str) -> StoredState:
+        stored = self.states.get(table, StoredState(SourceState()))
+        if stored.state.mode == "replace" and self.base and table in self.base.state:
+            return replace(stored, state=self.base.state[table])
+        return stored
+
+    def published_mode(self, table: str) -> Mode:
+        return self.base.state[table].mode if self.base and table in self.base.state else "replace"
+
+
+@dataclass(frozen=True)
+class Resuming:
+    """How a run departs from reading on where the last one stopped."""
+
+    watermarks: Mapping[str, object] = field(default_factory=dict)
+    full_refresh: tuple[str, ...] = ()
+    rejudge: bool = False
+    force: bool = False
+    refreshes_all: bool = False
+
+    @classmethod
+    def of(
+        cls, watermarks: Mapping[str, object] | None, full_refresh: bool | Sequence[str], rejudge: bool, force: bool
+    ) -> "Resuming":
+        named = (
+            [full_refresh] if isinstance(full_refresh, str) else () if isinstance(full_refresh, bool) else full_refresh
+        )
+        return cls(watermarks or {}, tuple(named), rejudge, force, refreshes_all=full_refresh is True)
+
+    @classmethod
+    def recorded(cls, report: RunReport) -> "Resuming":
+        overrides = {name: state.read for name, state in report.state.items() if state.origin == "override"}
+        return cls(overrides, report.full_refresh, report.rejudges, force=True)
+
+    def fitted_to(self, policy: Policy) -> "Resuming":
+        if self.refreshes_all:
+            return replace(self, full_refresh=tuple(policy.tables), refreshes_all=False).fitted_to(policy)
+        marked = [name for name, table in policy.tables.items() if table.watermark]
+        for name in self.watermarks:
+            if name not in marked:
+                raise RequestError(f"No table with a watermark is named '{name}'. {wording.suggestion(name, marked)}")
+        for name in self.full_refresh:
+            if name not in policy.tables:
+                raise RequestError(f"No table is named '{name}'. {wording.suggestion(name, policy.tables)}")
+        if self.watermarks.keys() & set(self.full_refresh):
+            raise RequestError("A full refresh reads from the start, and --watermark would leave rows out. Give one.")
+        if self.rejudge and (self.watermarks or self.full_refresh):
+            raise RequestError("--rejudge reads no incremental source. Leave out --watermark and --full-refresh.")
+        if self.force and not self.watermarks:
+            raise RequestError("--force goes with --watermark.")
+        return self
+
+
+@dataclass(frozen=True)
+class Start:
+    history: PublishedTable | None
+    state: SourceState
+    report: StateReport
+    since: Cursor | None = None
+    """With the lookback taken off."""
+    initial: Cursor | None = None
+    """No row before it is ever wanted."""
+    mismatch: str | None = None
+    """Why the stored watermark is of no use for this cursor."""
+    change: Change = field(default_factory=Change)
+    files: known_files.Survey = field(default_factory=known_files.Survey)
+
+
+def plan_starts(policy: Policy, past: Past, resuming: Resuming, batch: Path | None) -> dict[str, Start]:
+    starts = {}
+    for name, table in policy.tables.items():
+        if table.is_incremental:
+            starts[name] = _start(policy, name, past, resuming, batch)
+        elif (mode := past.published_mode(name)) != "replace" and name not in resuming.full_refresh:
+            raise RequestError(
+                f"'{name}' was built up with `mode: {mode}`, and one batch would now replace it all. "
+                "Put the mode back, or run once with --full-refresh."
+            )
+    if resuming.rejudge and not any(start.state.quarantined for start in starts.values()):
+        raise RequestError(
+            f"No quarantined row of '{policy.dataset}' is waiting. Rows that a watermark has not passed, and those of "
+            "a `replace` table, are judged again by a plain run."
+        )
+    return starts
+
+
+def _start(policy: Policy, name: str, past: Past, resuming: Resuming, batch: Path | None) -> Start:
+    table, stored = policy.tables[name], past.of(name)
+    state, history = stored.state, past.base.all_tables.get(name) if past.base else None
+    if name in resuming.full_refresh:
+        state, history = SourceState(), None
+    _require_files(history, state, past.root)
+    report = StateReport(origin="initial", mode=table.mode, generation=stored.generation, from_event=stored.event)
+    start = Start(history, state, report, mismatch=_mismatch(policy.dataset, name, table, state))
+    if start.mismatch:
+        return start
+    if history and past.base:
+        change = change_of(name, table, history, state, past.root)
+        # Published and private files are kept apart.
+        has_moved = (name in past.base.tables) != table.publish
+        start = replace(start, change=replace(change, rewrites=change.rewrites or has_moved))
+    if table.source_kind == "file" and batch and not resuming.rejudge:
+        start = replace(start, files=known_files.survey(batch, policy.dataset, name, table, state, past.root))
+    return _positioned(start, name, table, policy.timezone, resuming)
+
+
+def _positioned(start: Start, name: str, table: Table, timezone: str, resuming: Resuming) -> Start:
+    if table.watermark is None:
+        return start
+    kind, mark = table.columns[table.watermark.column].type, start.state.watermark
+    initial, stored = (
+        cursors.restore(kind, table.watermark.initial),
+        cursors.restore(kind, mark.value if mark else None),
+    )
+    origin, read = ("initial", initial) if stored is None else ("stored", stored)
+    if name in resuming.watermarks:
+        origin, read = "override", cursors.parse(kind, resuming.watermarks[name], timezone)
+        if mark and not resuming.force:
+            cursors.require_no_skip(kind, mark, read)
+    initial = None if initial is None or read is None else min(initial, read)
+    since = None if read is None else cursors.greatest(cursors.looking_back(read, table.watermark.lookback), initial)
+    report = start.report.model_copy(update={"origin": origin, "read": cursors.record(read)})
+    return replace(start, report=report, since=since, initial=initial)
+
+
+def _mismatch(dataset: str, name: str, table: Table, state: SourceState) -> str | None:
+    if state.watermark is None or table.cursor is None:
+        return None
+    if (kind := str(table.columns[table.cursor].type)) != state.watermark.type:
+        stored = state.watermark.type
+        return f"The stored watermark of '{name}' is of the type {stored}, but its cursor is now {kind}. {REBUILD}"
+    if (state.watermark.column or table.cursor).lower() != table.cursor.lower():
+        return (
+            f"The stored watermark of '{name}' follows {state.watermark.column}, and the policy now names "
+            f"{table.cursor}. Start again with `batchgate state reset {dataset} --table {name} --reason …`."
+        )
+    return None
+
+
+def _require_files(history: PublishedTable | None, state: SourceState, root: Path) -> None:
+    """History is hashed only when it is rewritten. The few small files that steer the read are hashed now."""
+    steering = [*(state.known_files.files if state.known_files else ()), *filter(None, [state.resource_state])]
+    for file in [*(history.files if history else ()), *state.files]:
+        path = root / file.path
+        if not path.exists() or (file in steering and not digests.is_intact(path, file.digest)):
+            raise WorkspaceError(f"{path} is damaged or gone, and this run builds on it. Restore it. {REBUILD}")

@@ -1,0 +1,115 @@
+"""Quarantined rows that their source will not give again. They wait, as written, until they are judged again."""
+
+from pathlib import Path
+
+from batchgate import digests, quoting, wording
+from batchgate.engine import ROW, Connection
+from batchgate.errors import WorkspaceError
+from batchgate.gate.scope import Scope, set_aside_rows
+from batchgate.incremental.append import may_repeat
+from batchgate.incremental.parts import Parts
+from batchgate.incremental.sifting import Sifting
+from batchgate.manifest import PublishedTable
+from batchgate.report import ColumnSchema
+from batchgate.sources.cells import Cells
+from batchgate.sources.context import Header, OpenFile, ReadContext
+
+# The cells are a map, so that the files keep one schema while the policy changes.
+_COLUMNS = (
+    ColumnSchema(name="key", type="text"),
+    ColumnSchema(name="cells", type="map"),
+    ColumnSchema(name="typed", type="list"),
+)
+
+
+def open_waiting(context: ReadContext, waiting: PublishedTable, root: Path) -> OpenFile:
+    for file in waiting.files:
+        if not digests.is_intact(root / file.path, file.digest):
+            raise WorkspaceError(f"{root / file.path} holds quarantined rows, and is damaged. Restore it.")
+    columns = list(context.table.columns)
+    shared = _shared_columns(context.con, waiting, root, columns)
+    if lacking := [column for column in columns if column not in shared]:
+        context.warnings.append(
+            f"{context.name}: rows that were quarantined without {wording.listing(lacking)} get null."
+        )
+    cells = ", ".join(
+        f"cells[{_entry(column)}] AS c{index}, {_entry(column)} IN typed AS n{index}"
+        for index, column in enumerate(columns)
+    )
+    records = f"SELECT {cells}, FALSE AS blank, ordinality AS line FROM {waiting.scan(root)} WITH ORDINALITY"
+    header = Header({column: index for index, column in enumerate(columns)}, (), ())
+    return OpenFile("quarantine", header, None, lambda: records, is_typed=True)
+
+
+def still_waiting(
+    scope: Scope, sifting: Sifting, cells: Cells, parts: Parts, *, adds: bool, rejudges: bool
+) -> PublishedTable | None:
+    """`adds` is whether this batch's quarantined rows join them."""
+    before = None if rejudges else sifting.start.state.quarantined
+    if not adds and (before is None or not sifting.reading.rows):
+        return before
+    is_set_aside = f"{ROW} IN ({set_aside_rows(sifting.name)})"
+    if before is None:
+        return parts.extended(None, _COLUMNS, _in_order(_as_waiting(scope, sifting, cells, [is_set_aside])))
+    con, table = scope.con, sifting.table
+    con.execute(f"CREATE OR REPLACE TABLE work.waiting AS FROM {before.scan(scope.root)}")
+    # In a merge, a waiting row that comes again late is settled. In an append, it may be a published row's twin.
+    read = _as_waiting(scope, sifting, cells, sifting.not_dropped() if table.mode == "append" else [])
+    shared = _shared_columns(con, before, scope.root, list(table.columns)) if may_repeat(sifting) else []
+    content = f"to_json([{', '.join(f'cells[{_entry(column)}]' for column in shared)}])::VARCHAR" if shared else "NULL"
+    con.execute(f"""
+        CREATE OR REPLACE TABLE work.reread AS SELECT id, {ROW}
+        FROM (SELECT rowid AS id, {content} AS c, row_number() OVER (PARTITION BY c ORDER BY id) AS n FROM work.waiting)
+        JOIN (SELECT {ROW}, {content} AS c, row_number() OVER (PARTITION BY c ORDER BY {ROW}) AS n FROM ({read}))
+        USING (c, n)""")
+    settled = f"rowid IN (SELECT id FROM work.reread WHERE NOT {is_set_aside})"
+    if table.key and not (table.mode == "merge" and table.cursor):
+        # With no cursor to rank them, a later row of the same key takes the place of a waiting one.
+        later = (
+            quoting.name("candidate", sifting.name) if table.mode == "merge" else scope.relations[sifting.name].batch
+        )
+        superseded = f"key IN (SELECT {_key(sifting)} FROM {later}) AND rowid NOT IN (SELECT id FROM work.reread)"
+        settled += f" OR ({superseded})"
+    if con.execute(f"DELETE FROM work.waiting WHERE {settled}").fetchall() != [(0,)]:
+        files = parts.write("FROM work.waiting", _COLUMNS, before.files)
+        before = PublishedTable(columns=_COLUMNS, files=tuple(files)) if files else None
+    fresh = _as_waiting(scope, sifting, cells, [is_set_aside, f"{ROW} NOT IN (SELECT {ROW} FROM work.reread)"])
+    return parts.extended(before, _COLUMNS, _in_order(fresh) if adds else None)
+
+
+def _as_waiting(scope: Scope, sifting: Sifting, cells: Cells, conditions: list[str]) -> str:
+    """A spelling was inferred from the whole file and may not be from a few rows, so such a cell is kept as read."""
+    columns, values, typed = list(sifting.table.columns), [], []
+    for index, column in enumerate(columns):
+        read = f"_bg_read.{quoting.name(column)}::VARCHAR" if column in sifting.reading.spellings else "NULL"
+        values.append(f"coalesce({read}, _bg_cells.c{index})")
+        was_typed = f"_bg_cells.n{index}" if cells.is_typed else "FALSE"
+        typed.append(f"CASE WHEN {read} IS NOT NULL OR {was_typed} THEN {_entry(column)} END")
+    return f"""
+        SELECT {ROW}, {_key(sifting, "_bg_read")} AS key,
+            MAP([{", ".join(map(_entry, columns))}], [{", ".join(values)}]) AS cells,
+            list_filter([{", ".join(typed)}]::VARCHAR[], lambda name: name IS NOT NULL) AS typed
+        FROM {cells.relation} AS _bg_cells JOIN {quoting.name("candidate", sifting.name)} AS _bg_read USING ({ROW})
+        WHERE {quoting.all_of(conditions)}"""
+
+
+def _in_order(rows: str) -> str:
+    return f"SELECT key, cells, typed FROM ({rows}) ORDER BY {ROW}"
+
+
+def _key(sifting: Sifting, of: str = "") -> str:
+    parts = [(f"{of}." if of else "") + quoting.name(column) for column in sifting.table.key]
+    if not parts:
+        return "NULL::VARCHAR"
+    is_whole = quoting.all_of([f"{part} IS NOT NULL" for part in parts])
+    return f"CASE WHEN {is_whole} THEN to_json([{', '.join(f'{part}::VARCHAR' for part in parts)}])::VARCHAR END"
+
+
+def _entry(column: str) -> str:
+    return quoting.text(column.lower())
+
+
+def _shared_columns(con: Connection, waiting: PublishedTable, root: Path, columns: list[str]) -> list[str]:
+    """Those that every waiting row has."""
+    sets = con.execute(f"SELECT DISTINCT map_keys(cells) FROM {waiting.scan(root)}").fetchall()
+    return [column for column in columns if all(column.lower() in names for (names,) in sets)]

@@ -1,0 +1,163 @@
+"""Take each table's rows from wherever they come, and read them into its load file."""
+
+import json
+import shlex
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from batchgate import digests, wording
+from batchgate.case import Case, Live, Recorded
+from batchgate.engine import Connection
+from batchgate.errors import BatchgateError
+from batchgate.incremental.waiting import open_waiting
+from batchgate.layout import RunFolder, writable
+from batchgate.progress import Progress
+from batchgate.report import StateReason
+from batchgate.sources.batch import Batch, Taken
+from batchgate.sources.candidate import import_dlt
+from batchgate.sources.context import OpenFile, ReadContext
+from batchgate.sources.folder import NoFile
+from batchgate.sources.pull import puller_of
+from batchgate.sources.pull.contract import Pull, Pulled, SourceError, Window
+from batchgate.sources.table import ReadTable, read_table
+
+
+class NotExtracted(BatchgateError):
+    def __init__(self, message: str, code: str, reasons: dict[str, StateReason]) -> None:
+        super().__init__(message)
+        self.code = code
+        self.reasons = reasons
+        """For the tables of which there is more to say than `failed`."""
+
+
+@dataclass
+class Intake:
+    tables: dict[str, ReadTable] = field(default_factory=dict)
+    instances: dict[str, str] = field(default_factory=dict)
+    pulled: dict[str, Pulled] = field(default_factory=dict)
+
+
+def take_in(case: Case, con: Connection, folder: RunFolder, progress: Progress) -> Intake:
+    if isinstance(case.sources, Recorded) and not case.sources.has_input:
+        return Intake({name: _copy_loaded(case.sources, name, folder) for name in case.policy.tables})
+    with ThreadPoolExecutor(2) as background:
+        reader = _Reader(case, con, folder, background)
+        name = ""
+        try:
+            for name in case.starts:
+                reader.require_same_source(name)
+            # Two threads must not import it at once.
+            if all(table.source_kind == "file" for table in case.policy.tables.values()):
+                background.submit(import_dlt)
+            for name in case.policy.tables:
+                with progress.stage("read", f"Reading {name}"):
+                    reader.read(name)
+        except SourceError as error:
+            waited = case.starts.keys() - {name, *reader.intake.tables}
+            reasons: dict[str, StateReason] = dict.fromkeys(waited, "skipped")
+            reasons |= {table: "type_mismatch" for table, start in case.starts.items() if start.mismatch}
+            raise NotExtracted(str(error), error.code, reasons) from error
+    return reader.intake
+
+
+def _copy_loaded(recorded: Recorded, table: str, to: RunFolder) -> ReadTable:
+    for path in (RunFolder.loaded, RunFolder.unreadable):
+        if path(recorded.folder, table).exists():
+            shutil.copyfile(path(recorded.folder, table), writable(path(to, table)))
+    return ReadTable(recorded.readings[table], cells=None)
+
+
+class _Reader:
+    def __init__(self, case: Case, con: Connection, folder: RunFolder, background: ThreadPoolExecutor) -> None:
+        self._case = case
+        self._con = con
+        self._folder = folder
+        self._background = background
+        self._batch = case.sources.batch and Batch(case.sources.batch, folder.input, background)
+        self.intake = Intake()
+
+    def require_same_source(self, name: str) -> None:
+        case, start, table = self._case, self._case.starts[name], self._case.policy.tables[name]
+        if start.mismatch:
+            raise SourceError(start.mismatch)
+        if table.source_kind == "file" or case.rejudges or not isinstance(case.sources, Live):
+            return
+        now = self.intake.instances[name] = puller_of(table).instance(table, case.sources.home)
+        if start.state.instance not in (None, now):
+            reset = ["batchgate", "state", "reset", case.policy.dataset, "--table", name]
+            value = start.state.watermark.value if start.state.watermark else None
+            keep = [*reset, *([] if value is None else ["--to", str(value)])]
+            raise SourceError(
+                f"'{name}' was read from {start.state.instance}, and its source is now {now}. Nothing was extracted. "
+                f"If it is the same data in a new place: {shlex.join(keep)} --reason …. If it is other data, reset "
+                "without --to to add it, or run with --full-refresh to replace the table."
+            )
+
+    def read(self, name: str) -> None:
+        case = self._case
+        context = ReadContext(self._con, name, case.policy.tables[name], self._folder.scratch)
+        state = case.starts[name].state if name in case.starts else case.past.of(name).state
+        read = read_table(context, lambda: self._take(context), self._folder, case.policy.timezone, state.spellings)
+        if isinstance(case.sources, Recorded):
+            keeps_own_place = case.sources.readings[name].keeps_own_place
+        else:
+            pulled = self.intake.pulled.get(name)
+            keeps_own_place = case.rejudges or bool(pulled and pulled.resource_state)
+        reading = read.reading.model_copy(update={"keeps_own_place": keeps_own_place and name in case.starts})
+        self.intake.tables[name] = replace(read, reading=reading)
+
+    def _take(self, context: ReadContext) -> Sequence[Taken | OpenFile]:
+        case, start = self._case, self._case.starts.get(context.name)
+        if start and case.rejudges:
+            waiting = start.state.quarantined
+            return [open_waiting(context, waiting, case.past.root)] if waiting else []
+        if context.table.source_kind != "file":
+            return [self._pull(context)]
+        assert self._batch
+        if start is None:
+            return self._batch.take(context.name, context.table)
+        context.warnings += start.files.warnings
+        if start.files.held:
+            context.note(context.name, f"skipped {wording.count(len(start.files.held), 'file')} that it already holds")
+        try:
+            return self._batch.take(context.name, context.table, but=start.files.held)
+        except NoFile:
+            # Once a table exists, an empty drop folder is a quiet source. `fresh_within` says when that is too long.
+            if start.history is None:
+                raise
+            context.note(context.name, "the batch has no file for it")
+            return []
+
+    def _pull(self, context: ReadContext) -> Taken:
+        sources = self._case.sources
+        if isinstance(sources, Recorded):
+            [recorded] = sources.readings[context.name].inputs
+            name, path = recorded.name, writable(self._folder.input / recorded.name)
+            shutil.copyfile(sources.folder.input / name, path)
+        else:
+            pulled = puller_of(context.table).pull(self._request(context, sources.home))
+            self.intake.pulled[context.name] = pulled
+            context.warnings += pulled.warnings
+            name, path = pulled.path.relative_to(self._folder.input).as_posix(), pulled.path
+        digest = self._background.submit(digests.of_file, path)
+        return Taken(name, path, None, "", digest, label=f"{context.table.source_kind} source")
+
+    def _request(self, context: ReadContext, home: Path) -> Pull:
+        case, table, start = self._case, context.table, self._case.starts.get(context.name)
+        window = Window(table.cursor, table.columns[table.cursor].type, start.since) if start and table.cursor else None
+        # A resource that remembered its place would not go back for a backfill.
+        kept = start.state.resource_state if start and start.report.origin != "override" else None
+        return Pull(
+            name=context.name,
+            table=table,
+            home=home,
+            timezone=case.policy.timezone,
+            variables=case.values,
+            window=window,
+            resource_state=json.loads((case.past.root / kept.path).read_bytes()) if kept else None,
+            out=writable(self._folder.pulled(context.name)),
+            scratch=self._folder.scratch,
+        )

@@ -1,0 +1,86 @@
+"""Find a table's files in the batch folder."""
+
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+
+from batchgate import wording
+from batchgate.layout import Layout
+from batchgate.policy.model import Table
+from batchgate.policy.names import collision_key
+from batchgate.sources.faults import Unreadable
+
+EXTENSIONS = ("csv", "tsv", "tab", "txt", "json", "jsonl", "ndjson", "parquet", "xlsx")
+_KNOWN = "|".join(EXTENSIONS)
+
+
+def is_named_for(table: str, file_name: str) -> bool:
+    pattern = rf"{re.escape(collision_key(table))}(\.({_KNOWN})(\.gz|\.zip)?|\.zip)"
+    return re.fullmatch(pattern, collision_key(file_name)) is not None
+
+
+def is_clutter(name: str) -> bool:
+    """Hidden files, macOS resource forks, and the lock file of an open workbook."""
+    return any(part.startswith((".", "~$", "__MACOSX")) for part in name.split("/"))
+
+
+class NoFile(Unreadable):
+    pass
+
+
+class BatchFolder:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def find(self, name: str, table: Table) -> list[Path]:
+        return self._matching(table.source.file) if table.source and table.source.file else [self._named_for(name)]
+
+    @cached_property
+    def _listing(self) -> list[str]:
+        return sorted(path.name for path in self._folder.iterdir() if not path.is_dir())
+
+    def _named_for(self, table: str) -> Path:
+        found = [name for name in self._listing if is_named_for(table, name)]
+        if len(found) > 1:
+            raise Unreadable.at(
+                None,
+                f"{wording.listing(found)} could each be this table. Keep one, or choose with `from: {{file: …}}`.",
+            )
+        if not found:
+            near = wording.nearest(f"{table}.csv", map(storable, self._listing), cutoff=0.7)
+            hint = f" The nearest is {near}." if near else ""
+            raise NoFile.at(
+                None,
+                f"The batch has no file named {table}.<{', '.join(EXTENSIONS)}>.{hint} "
+                "Add it, or name it with `from: {file: …}`.",
+            )
+        return self._folder / found[0]
+
+    def _matching(self, pattern: str) -> list[Path]:
+        if (self._folder / pattern).is_file():
+            return [self._folder / pattern]
+        found = [
+            path
+            for path in sorted(self._folder.glob(_in_any_case(pattern)))
+            if not path.is_dir()
+            and not is_clutter(path.relative_to(self._folder).as_posix())
+            # A workspace inside the batch folder holds copies of earlier batches.
+            and not any(_is_workspace(self._folder / parent) for parent in path.relative_to(self._folder).parents[:-1])
+        ]
+        if not found:
+            raise NoFile.at(None, f"No file in the batch matches {pattern}. Add one, or correct `from`.")
+        return found
+
+
+def _in_any_case(pattern: str) -> str:
+    """Or a part saved as .CSV would be left out without a word."""
+    return re.sub(r"\[.+?\]|([A-Za-z])", lambda m: f"[{m[1].lower()}{m[1].upper()}]" if m[1] else m[0], pattern)
+
+
+def _is_workspace(folder: Path) -> bool:
+    return Layout(folder).ledger.exists()
+
+
+def storable(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")

@@ -1,0 +1,118 @@
+"""Show and reset the source state of incremental tables."""
+
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from batchgate import wording
+from batchgate.errors import RequestError
+from batchgate.incremental import cursors
+from batchgate.incremental.start import Past
+from batchgate.ledger.reader import LedgerReader, StoredState
+from batchgate.ledger.writer import LedgerWriter
+from batchgate.manifest import StoredWatermark
+from batchgate.policy.types import ColumnType
+from batchgate.records import Record
+from batchgate.report import CursorValue, Mode
+
+
+class TableState(Record):
+    value: CursorValue | None
+    type: str | None
+    """None until a watermark is first committed."""
+    generation: int
+    column: str | None
+    mode: Mode
+    instance: str | None
+    updated_at: datetime | None
+    known_files: int
+    quarantined_rows: int
+    """Waiting for `run --rejudge`."""
+    has_resource_state: bool
+
+
+class StateEvent(Record):
+    seq: int
+    at: datetime
+    kind: str
+    table: str
+    value: CursorValue | None
+    generation: int
+    actor: str
+    reason: str | None
+    run_id: str | None
+
+
+class DatasetState(Record):
+    dataset: str
+    tables: dict[str, TableState]
+    events: tuple[StateEvent, ...]
+    """The latest ones, oldest first."""
+
+
+def show_state(ledger: LedgerReader, root: Path, dataset: str, table: str | None, limit: int | None) -> DatasetState:
+    tables = _incremental_tables(ledger, root, dataset, table)
+    events = []
+    for name, stored in reversed(ledger.state_changes(dataset, table, limit)):
+        event = ledger.event(stored.event or 0).model_dump(include={"seq", "at", "kind", "actor", "reason", "run_id"})
+        events.append(StateEvent(**event, table=name, value=_value(stored), generation=stored.generation))
+    return DatasetState(
+        dataset=dataset, tables={name: _describe(ledger, s) for name, s in tables.items()}, events=tuple(events)
+    )
+
+
+def reset_state(
+    ledger: LedgerWriter, root: Path, dataset: str, table: str, to: object, *, force: bool, actor: str, reason: str
+) -> None:
+    """The data stays, and so does what is known about it: its files, its deletes and its quarantined rows."""
+    state = _incremental_tables(ledger, root, dataset, table)[table].state
+    mark, value = state.watermark, None
+    if to is not None:
+        if mark is None:
+            raise RequestError(f"'{table}' has no committed watermark to set. Leave out --to, or use `initial`.")
+        kind = ColumnType.parse(mark.type)
+        wanted = cursors.parse(kind, to, ledger.manifest(dataset).timezone)
+        if not force:
+            cursors.require_no_skip(kind, mark, wanted)
+        value = cursors.record(wanted)
+    if mark is not None:
+        reached = mark.before_reset if mark.value is None else mark.value
+        mark = StoredWatermark(column=None, type=mark.type, value=value, before_reset=reached if to is None else None)
+    cleared = {"watermark": mark, "instance": None, "resource_state": None, "expects_repeats": True}
+    ledger.set_states("state_reset", actor, {table: state.model_copy(update=cleared)}, dataset=dataset, reason=reason)
+
+
+def _incremental_tables(ledger: LedgerReader, root: Path, dataset: str, only: str | None) -> dict[str, StoredState]:
+    """Those that are live, and those of the last run, which may never have committed."""
+    ledger.require_dataset(dataset)
+    past = Past.live(ledger, root, dataset)
+    live = {name: stored.state.mode for name, stored in past.states.items() if stored.state.mode != "replace"}
+    last = ledger.report(ledger.runs(dataset, limit=1)[0].run_id)
+    modes = {name: state.mode for name, state in last.state.items()} | live
+    if only is not None and only not in modes:
+        raise RequestError(f"'{dataset}' has no incremental table '{only}'. {wording.suggestion(only, modes)}")
+    return {
+        name: replace(past.of(name), state=past.of(name).state.model_copy(update={"mode": mode}))
+        for name, mode in modes.items()
+        if only in (None, name)
+    }
+
+
+def _describe(ledger: LedgerReader, stored: StoredState) -> TableState:
+    state = stored.state
+    return TableState(
+        value=_value(stored),
+        type=state.watermark.type if state.watermark else None,
+        generation=stored.generation,
+        column=state.watermark.column if state.watermark else None,
+        mode=state.mode,
+        instance=state.instance,
+        updated_at=ledger.event(stored.event).at if stored.event else None,
+        known_files=state.known_files.rows if state.known_files else 0,
+        quarantined_rows=state.quarantined.rows if state.quarantined else 0,
+        has_resource_state=state.resource_state is not None,
+    )
+
+
+def _value(stored: StoredState) -> CursorValue | None:
+    return stored.state.watermark.value if stored.state.watermark else None
