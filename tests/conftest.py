@@ -4,6 +4,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("harness")
 
 from harness import Project  # noqa: E402
+from postgres import running_server  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck), max_examples=25
@@ -20,3 +21,15 @@ def _own_environment(monkeypatch):
 @pytest.fixture
 def p(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_server() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """An empty database of the test's own."""
+    return postgres.new_database()

@@ -12,6 +12,9 @@ from batchgate.sources.faults import Unreadable
 
 _DAMAGED = "this is not a complete Parquet file, so it is cut short or damaged. Ask for the file again."
 
+MARKED_CELL = pa.struct([("_bg_text", pa.large_string()), ("_bg_is_typed", pa.bool_())])
+"""How a database's cells arrive. One column may hold both numbers and text, and only text has a spelling."""
+
 
 def open_parquet(context: ReadContext, file: DataFile) -> OpenFile:
     try:
@@ -32,8 +35,14 @@ def open_parquet(context: ReadContext, file: DataFile) -> OpenFile:
             )
 
     aliases = ", ".join(f"f{position}" for position in range(len(fields)))
-    cells = cell_list(context.table, matched, lambda position, _: _as_text(f"f{position}", kinds[position]))
-    typed = cell_list(context.table, matched, lambda position, _: str(kinds[position] not in ("VARCHAR", "BLOB")), "n")
+    parts = [
+        (f"f{position}._bg_text", f"f{position}._bg_is_typed")
+        if field.type == MARKED_CELL
+        else (_as_text(f"f{position}", kind), str(kind not in ("VARCHAR", "BLOB")))
+        for position, (field, kind) in enumerate(zip(fields, kinds, strict=True))
+    ]
+    cells = cell_list(context.table, matched, lambda position, _: parts[position][0])
+    typed = cell_list(context.table, matched, lambda position, _: parts[position][1], "n")
     select = f"SELECT {cells}, {typed}, FALSE AS blank"
     return OpenFile(
         file.name,

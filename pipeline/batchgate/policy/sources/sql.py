@@ -1,8 +1,57 @@
 """`from: {sql: …}`."""
 
+import re
+from typing import Annotated
+from urllib.parse import unquote
+
+from pydantic import AfterValidator, Field, model_validator
+
 from batchgate.policy.section import Section
+
+# Looser than a URL parser, so that a malformed URL cannot carry a password into the run's copy of the policy.
+_PASSWORD = re.compile(r"(?s)(?>(?:[\w+]*:/+)?)[^:]*:.+@")
+_PASSWORD_OPTION = re.compile(r"(?i)(?:^|[?&;\s])\w*(?:password|passwd|pwd|secret|token|_key)\s*=")
+
+
+def _without_a_password(url: str) -> str:
+    is_a_path = url.startswith("sqlite") and ":///" in url
+    if (_PASSWORD.match(url) and not is_a_path) or _PASSWORD_OPTION.search(unquote(url)):
+        raise ValueError(
+            "This URL holds a password, and a policy is copied into every run. "
+            "Put the URL in an environment variable and name it with `url_env`, or use `url_secret`."
+        )
+    return url
+
+
+def _a_name(written: str) -> str:
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", written):
+        raise ValueError("Give the name that the URL is kept under, such as SHOP_DB, and not the URL itself.")
+    return written
+
+
+def _filled(written: str) -> str:
+    if not written.strip():
+        raise ValueError("This key has no value.")
+    return written
+
+
+_Filled = Annotated[str, AfterValidator(_filled)]
 
 
 class SqlSource(Section):
-    url: str
-    table: str
+    url: Annotated[_Filled, AfterValidator(_without_a_password)] | None = None
+    url_env: Annotated[str, AfterValidator(_a_name)] | None = None
+    url_secret: Annotated[str, AfterValidator(_a_name)] | None = None
+    table: _Filled | None = None
+    query: _Filled | None = None
+    schema_name: Annotated[_Filled | None, Field(alias="schema")] = None
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> "SqlSource":
+        if [self.url, self.url_env, self.url_secret].count(None) != 2:
+            raise ValueError("Give exactly one of url, url_env, url_secret.")
+        if (self.table is None) == (self.query is None):
+            raise ValueError("Give exactly one of table, query.")
+        if self.query and self.schema_name:
+            raise ValueError("`schema` goes with `table`. In a query, write the schema before the table's name.")
+        return self

@@ -78,7 +78,7 @@ class Secrets:
         safe: BaseException
         # dlt wraps what a resource raises.
         if ours := next((cause for cause in causes(error) if isinstance(cause, BatchgateError)), None):
-            safe = type(ours)(self.scrub(str(ours)))
+            safe = SourceError(self.scrub(str(ours))) if type(ours) is SourceError else ours
         elif fault := next(filter(_is_this_machine, causes(error)), None):
             safe = fault
         else:
@@ -102,7 +102,7 @@ class Secrets:
         *sections, name = key.split(".")
         try:
             places = (EnvironProvider(), SecretsTomlProvider(str(self._home / ".dlt")))
-            found = (place.get_value(name, TSecretValue, "", *sections)[0] for place in places)  # type: ignore[arg-type]
+            found = (place.get_value(name, TSecretValue, "", *sections)[0] for place in places)
             value = next((each for each in found if each is not None), None)
             if value is None:
                 value = dlt.secrets.get(key)

@@ -1,0 +1,132 @@
+"""SQLite, where any column can hold a value of any type."""
+
+import re
+import sqlite3
+from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from batchgate.policy.sources.sql import SqlSource
+from batchgate.reference import in_zone
+from batchgate.sources.pull.contract import SourceError, Window
+from batchgate.sources.pull.sql_database import CLOCK, DAY, OFFSET, WHOLE, Field
+from batchgate.sources.pull.sql_query import Statement
+
+BUSY_SECONDS = 30
+
+_FORMS = {
+    "integer": WHOLE,
+    "date": f"{DAY}(?:[T ]00:00(?::00(?:[.]0+)?)?)?",
+    "timestamp": f"{DAY}(?:{CLOCK})?",
+    "timestamptz": f"{DAY}(?:{CLOCK}{OFFSET}?)?",
+}
+_PROBLEMS = {
+    "SQLITE_NOTADB": "the file is not a SQLite database, or is encrypted. Check the path.",
+    "SQLITE_CORRUPT": "the file is damaged. Restore it from a backup.",
+    "SQLITE_BUSY": f"a writer held its lock for over {BUSY_SECONDS} seconds. Try again, or put it in WAL mode.",
+    "SQLITE_CANTOPEN": "the file cannot be opened. Check its permissions, and those of its folder.",
+    "SQLITE_READONLY": "it has an unfinished write to recover. Open it once with write access, then try again.",
+}
+
+
+class Sqlite:
+    quoted = r"`[^`]*`|\[[^]]*\]"
+    nests_comments = False
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.resolve()
+        self.instance = str(self._path)
+        self._connection: sqlite3.Connection
+
+    def engine(self, timezone: str) -> sa.Engine:
+        if not self._path.is_file():
+            raise SourceError(
+                f"There is no SQLite file at {self._path}. Check the URL: a relative path starts at the policy's "
+                "folder, and an absolute one follows three slashes, as in sqlite:////data/shop.db."
+            )
+        return sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.StaticPool, paramstyle="named")
+
+    def _connect(self) -> sqlite3.Connection:
+        self._connection = sqlite3.connect(f"{self._path.as_uri()}?mode=ro", timeout=BUSY_SECONDS, uri=True)
+        return self._connection
+
+    def parameter(self, value: object, statement: Statement) -> str:
+        if isinstance(value, Decimal):
+            return f"CAST({statement.bind(str(value))} AS NUMERIC)"
+        if isinstance(value, datetime) and value.tzinfo:
+            value = value.astimezone(UTC)
+        return statement.bind(str(value) if isinstance(value, date | time) else value)
+
+    def fields(self, con: sa.Connection, described: Sequence[tuple[str, Any]], source: SqlSource) -> list[Field]:
+        names = [name for name, _ in described]
+        if source.query:
+            # A subquery renames a second `id` to `id:1`, which would hide the clash from the reader.
+            taken = {name.lower() for name in names}
+            stems = [re.sub(r":[0-9]+$", "", name) for name in names]
+            names = [stem if stem.lower() in taken else name for name, stem in zip(names, stems, strict=True)]
+        whole = _surely_integers(con, source)
+        return [Field(name, f"f{i}", f"f{i}", "integer" if name in whole else "") for i, name in enumerate(names)]
+
+    def in_window(self, cursor: Field, window: Window, timezone: str, statement: Statement) -> str:
+        value = cursor.alias
+        self._connection.create_function("_bg_is_early", 1, _early_text(window, ZoneInfo(timezone)))
+        # As bytes, because text that is not UTF-8 would fail the call.
+        by_text = f"WHEN 'text' THEN NOT _bg_is_early(CAST({value} AS BLOB))"
+        if not isinstance(window.since, int):
+            return f"CASE typeof({value}) {by_text} ELSE TRUE END"
+        later = f"{value} >= {statement.bind(max(window.since, -(2**63)))}"
+        if cursor.kind == "integer":
+            return later
+        by_real = f"WHEN 'real' THEN {later} OR {value} <> CAST({value} AS INTEGER)"
+        return f"CASE typeof({value}) WHEN 'integer' THEN {later} {by_real} {by_text} ELSE TRUE END"
+
+    def complaint(self, error: BaseException) -> str | None:
+        return str(error) if getattr(error, "sqlite_errorname", "") == "SQLITE_ERROR" else None
+
+    def explain(self, error: BaseException) -> str:
+        if "user-defined function raised" in str(error):
+            # sqlite3 swallows what a function raises, and only a signal makes ours raise.
+            raise KeyboardInterrupt
+        if "Could not decode to UTF-8" in str(error):
+            return "a cell holds text that is not UTF-8. Correct it; crash.txt in the run's folder shows it."
+        code = "_".join(getattr(error, "sqlite_errorname", "an error").split("_")[:2])
+        return _PROBLEMS.get(code, f"SQLite gave {code}. See crash.txt in the run's folder, and correct the source.")
+
+
+def _surely_integers(con: sa.Connection, source: SqlSource) -> set[str]:
+    """The rowid's alias, and a STRICT table's required integers. Only there can a range miss no bad value."""
+    if source.table is None or sqlite3.sqlite_version_info < (3, 37):
+        return set()
+    query = """
+        SELECT c.name FROM pragma_table_list(:name) AS t, pragma_table_info(:name) AS c
+        WHERE t.type = 'table' AND (
+            t.strict AND c."notnull" AND upper(c.type) IN ('INT', 'INTEGER')
+            OR c.pk AND NOT t.wr AND NOT EXISTS (SELECT 1 FROM pragma_index_list(:name) WHERE origin = 'pk'))"""
+    return set(con.scalars(sa.text(query), {"name": source.table}))
+
+
+def _early_text(window: Window, zone: ZoneInfo) -> Callable[[bytes | None], bool]:
+    """SQLite's own date functions accept 30 February, drop microseconds and know no time zones."""
+    fits = re.compile(_FORMS[window.type.kind].encode()).fullmatch
+    since: Any = window.since
+    if window.type.kind == "integer":
+        return lambda text: bool(text and fits(text) and -(2**63) <= int(text) < since)
+    if not isinstance(since, datetime):
+        since = datetime.combine(since, time())
+    is_zoned = window.type.kind == "timestamptz"
+
+    def is_early(text: bytes | None) -> bool:
+        if not text or not fits(text):
+            return False
+        try:
+            moment = datetime.fromisoformat(text.decode())
+            return bool((in_zone(moment, zone) if is_zoned and not moment.tzinfo else moment) < since)
+        except (ValueError, OverflowError):
+            return False
+
+    return is_early
