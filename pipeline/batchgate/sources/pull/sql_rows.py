@@ -4,7 +4,9 @@
 import batchgate.sources.dlt_load  # noqa: F401
 
 # isort: split
+import gc
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from types import NoneType
 from typing import Any
@@ -28,8 +30,24 @@ class _ExactLoader(TableLoader):
     """dlt's back ends convert each value to its column's type, which can change it (finding: dlt-sql-values)."""
 
     def _convert_result(self, result: Any, backend_kwargs: dict[str, Any]) -> Iterator[Chunk]:
-        for rows in result.partitions(self.chunk_size):
-            yield list(zip(*rows, strict=True))
+        while True:
+            with _without_collection():
+                chunk = list(zip(*result.fetchmany(self.chunk_size), strict=True))
+            if not chunk:
+                return
+            yield chunk
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """So many live rows set off full garbage collections, which find nothing and double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def fetch(engine: sa.Engine, select: sa.TextClause) -> Generator[Chunk, None, None]:
@@ -57,13 +75,17 @@ def write(chunks: Iterable[Chunk], fields: Sequence[Field], fetched: Sequence[Fi
 def _cells(values: Sequence[Any], field: Field) -> Any:
     kinds = set(map(type, values)) - {NoneType}
     if kinds <= {str}:
-        text, is_typed = pa.array(values, pa.large_string()), pa.repeat(field.is_typed, len(values))
+        text, is_typed = pa.array(values, pa.large_string()), _all(field.is_typed, len(values))
     elif kinds == {int}:
-        text, is_typed = pa.array(values, pa.int64()).cast(pa.large_string()), pa.repeat(True, len(values))
+        text, is_typed = pa.array(values, pa.int64()).cast(pa.large_string()), _all(True, len(values))
     else:
         text = pa.array(list(map(_as_text, values)), pa.large_string())
         is_typed = pa.array([type(value) is not str for value in values], pa.bool_())
     return pa.StructArray.from_arrays([text, is_typed], fields=list(MARKED_CELL))
+
+
+def _all(flag: bool, length: int) -> Any:
+    return pa.repeat(pa.scalar(flag, pa.bool_()), length)
 
 
 def _as_text(value: float | str | bytes | None) -> str | None:
