@@ -1,9 +1,10 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "increments")
 
 from harness import Project  # noqa: E402
+from increments import Feed  # noqa: E402
 from postgres import running_server  # noqa: E402
 
 settings.register_profile(
@@ -21,6 +22,11 @@ def _own_environment(monkeypatch):
 @pytest.fixture
 def p(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def f(tmp_path):
+    return Feed(tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -51,7 +51,7 @@ def change_of(name: str, table: Table, history: PublishedTable, state: SourceSta
 def versioned(table: Table) -> tuple[ColumnSchema, ...]:
     """The columns that say which version of which row this is."""
     by_name = {column.name: column for column in table.schema_columns}
-    return tuple(by_name[name] for name in dict.fromkeys([*table.key, table.cursor]) if name)
+    return tuple(by_name[name] for name in (*table.key, table.cursor) if name)
 
 
 def conformed(published: Sequence[ColumnSchema], table: Table) -> str:

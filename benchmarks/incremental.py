@@ -1,0 +1,147 @@
+"""Time an increment on a short and on a long history, and consumers' queries after many increments.
+
+python benchmarks/incremental.py [--long 10000000] [--rounds 5] [--increments 500] [--only runs|queries]
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import duckdb
+from against_dlt import seconds
+
+from batchgate import Workspace
+
+DAY = "2026-10-01"
+SHORT = 100_000
+KINDS = ("append", "merge of recent keys", "merge of scattered keys")
+POLICY = """
+dataset: shop
+batch: drop
+tables:
+  customers: {key: id, columns: {id: integer}}
+  orders:
+    from: {file: "orders-*"}
+    %s
+    key: id
+    columns:
+      id: integer
+      customer: {type: integer, references: customers.id}
+      amount: {type: "decimal(12,2)", min: 0}
+      currency: {type: text, values: [EUR, GBP, USD]}
+      quantity: {type: integer, min: 1}
+      note: {type: text, max_null_percent: 50}
+      updated_at: {type: timestamp, fresh_within: 400d}
+"""
+QUERIES = {
+    "total by currency": "SELECT currency, sum(amount) FROM published.orders GROUP BY ALL",
+    "one key": "FROM published.orders WHERE id = 4242",
+    "top customers": "SELECT customer, sum(amount) AS s FROM published.orders GROUP BY ALL ORDER BY s DESC LIMIT 10",
+}
+
+
+class Shop:
+    def __init__(self, folder: Path, kind: str | None) -> None:
+        self.kind, self.rows, self.files = kind, 0, 0
+        self.drop, self.policy, self.workspace = folder / "drop", folder / "shop.yaml", Workspace(folder / "workspace")
+        self.drop.mkdir(parents=True)
+        mode = f"mode: {kind.split()[0]}\n    watermark: {{column: updated_at}}" if kind else ""
+        self.policy.write_text(POLICY % mode)
+        duckdb.sql(f"COPY (SELECT range AS id FROM range(1000)) TO '{self.drop}/customers.csv'")
+
+    def deliver(self, rows: int) -> None:
+        """A merge's batch is half new keys and half updates: of the newest 50,000 keys, or of any."""
+        updates = rows // 2 if self.rows and self.kind != "append" else 0
+        among = min(50_000, self.rows) if self.kind == KINDS[1] else self.rows
+        step = max(among // max(updates, 1), 1)
+        ids = f"""
+            SELECT {self.rows - 1 - self.files % step} - range * {step} AS id FROM range({updates})
+            UNION ALL FROM range({self.rows}, {self.rows + rows - updates})"""
+        duckdb.sql(f"""COPY (
+            SELECT id, id % 1000 AS customer, (hash(id, {self.files}) % 99999 / 100)::DECIMAL(12,2) AS amount,
+                ['EUR', 'GBP', 'USD'][1 + id % 3] AS currency, 1 + id % 5 AS quantity,
+                CASE WHEN id % 4 > 0 THEN 'note ' || hash(id) % 100000 END AS note,
+                TIMESTAMP '2026-01-01' + to_hours({self.files}) + to_microseconds(id * 100) AS updated_at
+            FROM ({ids})) TO '{self.drop}/orders-{self.files:04}.csv'""")
+        self.rows, self.files = self.rows + rows - updates, self.files + 1
+
+    def run(self) -> None:
+        report = self.workspace.run(self.policy, reference_date=DAY)
+        assert report.published, (report.error, report.blocking)
+
+    def timed_run(self) -> float:
+        return seconds(
+            "-m", "batchgate", "run", self.policy, "--reference-date", DAY, "--workspace", self.workspace.path
+        )
+
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        return duckdb.connect(self.workspace.path / "published/shop/shop.duckdb", read_only=True)
+
+
+def time_runs(kind: str, long: int, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        shops = {rows: Shop(Path(folder, str(rows)), kind) for rows in (SHORT, long)}
+        times: dict[int, list[float]] = {rows: [] for rows in shops}
+        for rows, shop in shops.items():
+            shop.deliver(rows)
+            shop.run()
+        for _ in range(rounds):
+            for rows, shop in shops.items():
+                shop.deliver(10_000)
+                times[rows].append(shop.timed_run())
+    short, far = (statistics.median(each) for each in times.values())
+    print(f"{kind}: {short:.2f} s on {SHORT:,} rows, {far:.2f} s on {long:,}, ratio {far / short:.2f}", flush=True)
+
+
+def grow(folder: Path, kind: str, increments: int) -> tuple[Shop, Shop]:
+    """The table after its increments, and the same rows published as one file."""
+    grown, whole = Shop(folder / "grown", kind), Shop(folder / "whole", None)
+    for rows in [SHORT, *[2_000] * increments]:
+        grown.deliver(rows)
+        grown.run()
+    with grown.connect() as con:
+        con.execute(f"COPY published.orders TO '{whole.drop}/orders-all.csv'")
+    whole.run()
+    return grown, whole
+
+
+def time_queries(kind: str, shops: tuple[Shop, Shop]) -> None:
+    manifest = json.loads((shops[0].workspace.path / "published/shop/manifest.json").read_text())
+    files = len(manifest["tables"]["orders"]["files"])
+    print(f"{kind}: {shops[0].rows:,} rows in {files} files")
+    for name, query in QUERIES.items():
+        times: tuple[list[float], ...] = ([], [])
+        for _ in range(31):
+            for shop, taken in zip(shops, times, strict=True):
+                with shop.connect() as con:
+                    start = time.perf_counter()
+                    con.execute(query).fetchall()
+                    taken.append(1000 * (time.perf_counter() - start))
+        many, one = map(statistics.median, times)
+        print(f"  {name}: {many:.1f} ms, {one:.1f} ms on one file, ratio {many / one:.2f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--long", type=int, default=10_000_000)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--increments", type=int, default=500)
+    parser.add_argument("--only", choices=["runs", "queries"])
+    options = parser.parse_args()
+    for kind in KINDS if options.only != "queries" else ():
+        time_runs(kind, options.long, options.rounds)
+    if options.only != "runs":
+        with tempfile.TemporaryDirectory() as folder:
+            with ProcessPoolExecutor(len(KINDS), get_context("spawn")) as pool:
+                growing = {kind: pool.submit(grow, Path(folder, kind), kind, options.increments) for kind in KINDS}
+            for kind, shops in growing.items():
+                time_queries(kind, shops.result())
+
+
+if __name__ == "__main__":
+    main()

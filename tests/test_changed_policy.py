@@ -1,0 +1,106 @@
+"""What a changed policy does to published history."""
+
+from decimal import Decimal
+
+import pyarrow.parquet as pq
+import pytest
+
+from batchgate import RequestError
+from increments import counts
+
+APPEND = "mode: append, watermark: {column: at, lookback: 1d}"
+MERGE = "mode: merge, key: id, watermark: {column: at, lookback: 1d}"
+BASE = "id: integer, at: timestamp"
+
+
+def test_rows_from_before_a_column_are_still_known(f):
+    f.table(APPEND, BASE)
+    f.insert((1, "08:00", 1, "a"), (1, "08:00", 1, "a"))
+    f.pull()
+    f.table(APPEND, f"{BASE}, v: integer")
+    f.insert((2, "09:00", 2, "b"))
+    assert "null in the new v" in f.pull().warnings[0]
+    f.table(APPEND, f"gone: text, {BASE}, v: integer")
+    f.insert((2, "09:00", 3, "c"))
+    assert counts(f.pull()) == {"added": 1, "repeated": 3}
+    assert f.pull().disposition == "unchanged"
+    assert f.values("id, v, gone") == [(1, None, None), (1, None, None), (2, 2, None), (2, 3, "c")]
+    assert {tuple(pq.read_schema(f.workspace.path / file["path"]).names) for file in f.files} == {
+        ("gone", "id", "at", "v")
+    }
+
+
+def test_a_backfill_fills_a_merges_new_column(f):
+    f.table(MERGE, BASE)
+    f.insert((1, "08:00", 7))
+    f.pull()
+    f.table(MERGE, f"{BASE}, v: integer")
+    assert counts(f.pull()) == {"updated": 1} and f.values() == [(1, 7)]
+
+
+def test_a_dropped_column_stays_in_earlier_publications(f):
+    f.table(APPEND)
+    f.insert((1, "08:00", 7))
+    f.pull()
+    f.table(APPEND, BASE)
+    assert "v is no longer published" in f.pull().warnings[0]
+    assert f.rows() == [("1", "2026-10-01 08:00:00")]
+    assert f.workspace.query("d", "SELECT v FROM t", publication=1).rows == [(7,)]
+
+
+def test_a_number_changes_its_type_only_if_every_value_fits(f):
+    f.table(APPEND)
+    f.insert((1, "08:00", 700))
+    f.pull()
+    f.table(APPEND, f"{BASE}, v: 'decimal(4,2)'")
+    with pytest.raises(RequestError, match="cannot hold 1 published value"):
+        f.pull()
+    f.table(APPEND, f"{BASE}, v: 'decimal(5,2)'")
+    f.insert((2, "09:00", 0.5))
+    assert "from integer to decimal(5,2)" in f.pull().warnings[0]
+    assert f.values() == [(1, Decimal(700)), (2, Decimal("0.5"))]
+    f.table(APPEND)
+    with pytest.raises(RequestError, match="cannot hold 1 published value"):
+        f.pull()
+
+
+@pytest.mark.parametrize(
+    ("options", "columns", "problem"),
+    [
+        (f"{MERGE}, delete_marker: gone", "id: text, at: timestamp, gone: boolean", "another meaning"),
+        (MERGE, f"{BASE}, v: {{type: integer, required: true}}", "cannot be null"),
+        (MERGE.replace("key: id", "key: [id, at]"), BASE, "deletes of 't' are remembered"),
+        (MERGE.replace("key: id", "key: at"), BASE, "deletes of 't' are remembered"),
+        ("mode: replace", BASE, "would now replace it all"),
+    ],
+)
+def test_what_would_reinterpret_history_needs_a_full_refresh(f, options, columns, problem):
+    f.table(f"{MERGE}, delete_marker: gone", f"{BASE}, gone: boolean")
+    f.insert((1, "08:00", 7), (2, "09:00", 7, 1))
+    f.pull()
+    f.table(options, columns)
+    with pytest.raises(RequestError, match=f"{problem}.*--full-refresh"):
+        f.pull()
+    assert f.pull(full_refresh=True).published and f.pull().disposition == "unchanged"
+
+
+def test_a_replaced_table_becomes_the_history(f):
+    f.table("mode: replace")
+    f.insert((1, "08:00", 1))
+    f.pull()
+    f.table(APPEND)
+    f.insert((2, "09:00", 1))
+    assert counts(f.pull()) == {"added": 1, "repeated": 1}
+    f.workspace.rollback("d", reason="back")
+    assert counts(f.pull()) == {"added": 1, "repeated": 1}
+
+
+def test_a_table_made_private_leaves_the_public_folder(f):
+    other = ", u: {from: {sql: {url: 'sqlite:///source.db', table: t}}, extra_columns: ignore, columns: {id: integer}}"
+    f.insert((1, "08:00", 1))
+    for publish in ("true", "false", "true"):
+        f.table(f"{APPEND}, publish: {publish}", others=other)
+        manifest = f.workspace.audit_log(run=f.pull().run_id)[-2].data["manifest"]
+        [file] = (manifest["tables"] | manifest["private_tables"])["t"]["files"]
+        assert file["path"].startswith("data/" if publish == "true" else "runs/")
+    assert f.values() == [(1, 1)]
