@@ -1,0 +1,140 @@
+"""dlt's REST client, held to one origin and to replies that can be trusted."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any
+from urllib.parse import urljoin
+
+import requests
+from dlt.common.configuration.specs import RuntimeConfiguration
+from dlt.sources.helpers.requests import Client
+from dlt.sources.helpers.rest_client.client import RESTClient
+from requests import Request, Response
+
+from batchgate import wording
+from batchgate.policy.sources.rest import RestSource, origin
+from batchgate.sources.pull import rest_reply
+from batchgate.sources.pull.contract import Pull, SourceError
+from batchgate.sources.pull.rest_auth import Credentials
+from batchgate.sources.pull.rest_paging import Paging
+from batchgate.sources.pull.rest_reply import BadReply
+from batchgate.sources.pull.secrets import Secrets
+
+MAX_REDIRECTS = 10
+MAX_WAIT_SECONDS = 300
+_QUOTED_CHARACTERS = 2000
+
+
+class Api(RESTClient):
+    def __init__(self, request: Pull, source: RestSource, secrets: Secrets) -> None:
+        self._table, self._source, self._secrets = request.name, source, secrets
+        self._origin = origin(source.url)
+        self._last: Response | None = None
+        session = Client(
+            request_timeout=source.timeout_seconds,
+            raise_for_status=False,
+            request_max_attempts=source.retries + 1,
+            request_backoff_factor=1,
+            request_max_retry_delay=MAX_WAIT_SECONDS,
+        ).session
+        self.credentials = Credentials(source.auth, secrets, request.home, session)
+        self.paging = Paging(source.paginate)
+        headers = {"Accept": "application/json"} | ({"Content-Type": "application/json"} if source.body else {})
+        # With no auth at all, requests would look for some in ~/.netrc.
+        auth = self.credentials.auth or _Anonymous()
+        super().__init__(source.url, headers | source.headers, auth, session=session, config=RuntimeConfiguration())
+
+    def pages(self, url: str, query: Mapping[str, list[str]], body: bytes | None) -> Iterator[list[dict[str, Any]]]:
+        try:
+            with closing(self.session):
+                yield from self.paginate(
+                    url,
+                    self._source.method,
+                    dict(query),
+                    data=body,
+                    paginator=self.paging,
+                    # Both are set only to keep dlt's own guess and status check out of the way.
+                    data_selector="$",
+                    hooks={"response": []},
+                )
+        except BadReply as bad:
+            raise self._error(str(bad)) from None
+        except requests.RequestException as error:
+            raise self._error(self._unanswered(error)) from error
+
+    def extract_response(self, response: Response, data_selector: Any) -> list[Any]:
+        self.paging.reply = rest_reply.read(response, self._source.data)
+        return self.paging.reply.records
+
+    def _send_request(self, request: Request, **kwargs: Any) -> Response:
+        self._last = None
+        response = self._follow(request)
+        if response.status_code == 401 and self.credentials.renew():
+            response = self._follow(request)
+        if response.status_code not in (200, 201, 203, 204):
+            raise BadReply(self._refused(response.status_code))
+        return response
+
+    def _follow(self, request: Request) -> Response:
+        """dlt sends the credentials wherever a link or a redirect points (finding: dlt-rest-credentials)."""
+        for _ in range(MAX_REDIRECTS + 1):
+            url = str(request.url)
+            if not self._is_ours(url):
+                bad = self._error(
+                    "is at another scheme, host or port, by a link or a redirect. Nothing was sent there. "
+                    "If the API has moved, change `url`; if its links are wrong, page by cursor, offset or number"
+                )
+                bad.add_note(f"It pointed to {url.partition('?')[0]}")
+                raise bad
+            request.url = self.credentials.without_key(url)
+            response = self._last = super()._send_request(request, allow_redirects=False)
+            if (target := self.session.get_redirect_target(response)) is None:
+                return response
+            method, body = ("GET", None) if response.status_code == 303 else (request.method, request.data)
+            request = Request(method, urljoin(response.url, target), request.headers, data=body, auth=request.auth)
+        raise BadReply(f"is redirected over {MAX_REDIRECTS} times. Check `url`")
+
+    def _log_request(self, request: Request, prepared_url: str) -> None:
+        """dlt's log would hold the query, with its cursors and parameters."""
+
+    def _is_ours(self, url: str) -> bool:
+        try:
+            # Parsers disagree on where a host with a backslash in it ends.
+            return "\\" not in url.partition("?")[0] and _as_sent(url) == _as_sent(self._source.url)
+        except ValueError:
+            return False
+
+    def _refused(self, status: int) -> str:
+        if status == 429 or status >= 500:
+            return f"has status {status} after {self._tries}. Try again later, or raise `retries`"
+        advice = "`auth`, and that its secret is current" if status in (401, 403) else "`url`, `params` and `paginate`"
+        return f"has status {status}. Check {advice}"
+
+    def _unanswered(self, error: requests.RequestException) -> str:
+        if isinstance(error, requests.exceptions.SSLError):
+            return "failed on TLS. For a private certificate authority, set REQUESTS_CA_BUNDLE"
+        if isinstance(error, requests.Timeout):
+            return f"timed out in {self._tries}. Try again later, or raise `timeout_seconds`"
+        return f"did not arrive whole ({type(error).__name__}) in {self._tries}. Check `url` and that the API is up"
+
+    @property
+    def _tries(self) -> str:
+        return wording.count(self._source.retries + 1, "attempt")
+
+    def _error(self, problem: str) -> SourceError:
+        error = SourceError(f"Page {self.paging.pages + 1} of '{self._table}' from {self._origin} {problem}.")
+        if self._last is not None:
+            # Scrubbed before it is cut, or half a token would get through.
+            body = self._secrets.scrub(self._last.content.decode(errors="replace"))
+            error.add_note(f"The reply began: {body[:_QUOTED_CHARACTERS]}")
+        return error
+
+
+class _Anonymous(requests.auth.AuthBase):
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        return request
+
+
+def _as_sent(url: str) -> str:
+    """The origin after requests has encoded the host."""
+    return origin(str(Request("GET", url).prepare().url))
