@@ -1,0 +1,19 @@
+"""What the worker is asked to do. It crosses between the processes as a plain dict."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypedDict
+
+
+class Job(TypedDict):
+    table: str
+    file: Path
+    function: str
+    resource: str | None
+    arguments: Mapping[str, object]
+    has_watermark: bool
+    state: Mapping[str, Any] | None
+    out: Path
+    scratch: Path
+    search_path: list[str]
+    parent: int

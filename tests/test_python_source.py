@@ -1,0 +1,290 @@
+"""`from: {python: …}`. Each pull is a new process, so those that import dlt show several things at once."""
+
+import fcntl
+import json
+import signal
+import textwrap
+import time
+from datetime import date
+
+import pyarrow.parquet as pq
+import pytest
+
+from batchgate.errors import PolicyError
+from batchgate.policy.load import load_policy
+from batchgate.policy.types import ColumnType
+from batchgate.sources.pull import python
+from batchgate.sources.pull.contract import Pull, SourceError, Window
+from harness import observed
+from rest_server import Server
+
+TOKEN = "tok-3f9a71c2d8e4b6"
+
+
+def write(path, code):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(code).lstrip())
+
+
+def declare(p, code, columns="id: integer", target="src.py:rows"):
+    write(p.root / target.partition(":")[0], code)
+    p.declare(f"t: {{min_rows: 0, columns: {{{columns}}}, from: {{python: '{target}'}}}}")
+
+
+def pull(p, window=None, state=None, **variables):
+    table = load_policy(p.policy).policy.tables["t"]
+    scratch = p.root / "100% o'dd"
+    scratch.mkdir(exist_ok=True)
+    return python.pull(Pull("t", table, p.root, "UTC", variables, window, state, p.root / "out", scratch))
+
+
+def rows_of(pulled):
+    return [json.loads(line) for line in pulled.path.read_text().splitlines()]
+
+
+def since(value):
+    return Window("id", ColumnType("integer"), value)
+
+
+def test_values_reach_the_typing_exactly(p):
+    code = """
+        from datetime import *
+        from decimal import Decimal
+        def rows():
+            print("chatter")
+            yield {"Big $": 10**30 + 1, "d": Decimal("1234567890123456.78"), "f": float("nan"), "b": "é".encode(),
+                   "day": date(2026, 1, 2), "ts": datetime(2026, 1, 2, 3, 4, 5, 6),
+                   "tz": datetime(2026, 1, 2, 3, tzinfo=timezone(timedelta(hours=2))), "j": {"a": [Decimal("1.10")]}}
+            yield [{"d": Decimal("1E+2"), "f": -float("inf")}, {"f": 0.1, "Big $": 1e23}]
+    """
+    columns = "Big $: 'decimal(38,0)', d: 'decimal(18,2)', f: float, b: text, day: date, ts: timestamp, tz: timestamptz"
+    declare(p, code, columns + ", j: json")
+    result = p.cli("run", p.policy, "--json")
+    assert json.loads(result.stdout)["published"]
+    assert "chatter" in result.stderr
+    times = ("2026-01-02", "2026-01-02 03:04:05.000006", "2026-01-02 01:00:00+00")
+    assert p.rows() == [
+        (str(10**30 + 1), "1234567890123456.78", "nan", "é", *times, '{"a":[1.10]}'),
+        (None, "100.00", "-inf", *[None] * 5),
+        (str(int(1e23)), None, "0.1", *[None] * 5),
+    ]
+
+
+def test_a_value_that_does_not_fit_fails_its_type(p):
+    code = """
+        from datetime import *
+        rows = [{"id": 2.6, "ts": datetime(2026, 1, 2, tzinfo=UTC)}, {"id": 2**63, "ts": None}]
+    """
+    declare(p, code, "id: integer, ts: timestamp")
+    assert observed(p.run(None)) == {"t.id.type": 2, "t.ts.type": 1}
+
+
+def test_arrow_of_one_schema_stays_arrow(p):
+    code = """
+        import pyarrow as pa
+        def rows():
+            table = pa.Table.from_arrays([pa.array([2**62 + 1], pa.int64())], ["id"])
+            yield from (table, table.to_batches()[0], table.slice(0, 0))
+    """
+    declare(p, code)
+    report = p.run(None)
+    assert p.rows() == [(str(2**62 + 1),)] * 2
+    assert report.tables["t"].reading.inputs[0].name.endswith(".parquet")
+
+
+def test_tables_frames_and_dicts_can_be_mixed(p):
+    code = """
+        import pandas as pd, pyarrow as pa
+        from datetime import *
+        def rows():
+            yield pa.table({"id": [1], "v": pa.array([0.1], pa.float32())})
+            yield pd.DataFrame({"id": [2], "v": [float("nan")]}).set_index("id")
+            yield pd.DataFrame({"id": [3, 4], "v": [datetime(2026, 1, 2), datetime(2026, 1, 2, tzinfo=UTC)]})
+            yield {"id": pd.Series([5])[0], "v": pd.NaT}
+    """
+    declare(p, code)
+    values = [0.1, None, "2026-01-02T00:00:00", "2026-01-02T00:00:00+00:00", None]
+    assert rows_of(pull(p)) == [{"id": number, "v": value} for number, value in enumerate(values, 1)]
+
+
+@pytest.mark.parametrize(
+    ("code", "count"),
+    [
+        ("def rows(): yield from ()", 0),
+        ("def rows(): return []", 0),
+        ("def rows(): return {'id': 1}", 1),
+        ("async def rows(): yield {'id': 1}", 1),
+        ("import collections\ndef rows(): yield collections.namedtuple('Row', 'id')(1)", 1),
+    ],
+)
+def test_forms_of_function(p, code, count):
+    declare(p, code)
+    pulled = pull(p)
+    assert (rows_of(pulled), pulled.resource_state) == ([{"id": 1}] * count, None)
+
+
+def test_a_function_gets_only_what_it_declares(p):
+    declare(p, "def rows(reference_date, *, shop, since=5, **rest): yield locals()")
+    given = {"reference_date": date(2026, 10, 1), "shop": "a", "other": 1}
+    assert rows_of(pull(p, since(0), **given)) == [
+        {"reference_date": "2026-10-01", "shop": "a", "since": 0, "rest": {}}
+    ]
+    assert rows_of(pull(p, since(None), **given))[0]["since"] == 5
+
+
+def test_each_pull_sees_its_own_files_as_they_are_now(p):
+    for folder, number in [("a", 1), ("b", 2), ("b", 3)]:
+        declare(p, "from helper import N\ndef rows(): yield {'id': N}", target=f"{folder}/json.py:rows")
+        write(p.root / folder / "helper.py", f"N = {number}")
+        assert rows_of(pull(p)) == [{"id": number}]
+    declare(p, "from .helper import N\ndef rows(): yield {'id': -N}", target="b/__init__.py:rows")
+    assert rows_of(pull(p)) == [{"id": -3}]
+    assert python.instance(load_policy(p.policy).policy.tables["t"], p.root) == "b/__init__.py:rows"
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("def rows():\n yield {'id': 1}\n int('cell')", r"raised ValueError at src\.py:3"),
+        ("import sys\ndef rows():\n yield {'id': 1}\n sys.exit(0)", r"called sys\.exit at src\.py:4"),
+        ("import os\ndef rows():\n yield {'id': 1}\n os._exit(0)", "exit status 0 before it had finished"),
+        ("\ndef rows(: 'cell'", r"SyntaxError at src\.py:1"),
+        ("import not_installed", "for 'not_installed' at"),
+        ("def other(): ...", "does not define"),
+        ("def rows(region): ...", "needs the argument 'region'"),
+        ("def rows(): ...", "returned None"),
+        ("def rows(): yield 'cell'", "gave a str as a row"),
+        ("def rows(): yield {'id': {'cell'}}", "in row 1, a set"),
+        ("def rows(): yield {'id': b'cell\\xff'}", "not UTF-8"),
+    ],
+)
+def test_a_broken_source_fails_without_quoting_values(p, code, message):
+    declare(p, code)
+    with pytest.raises(SourceError, match=message) as raised:
+        pull(p)
+    assert "cell" not in str(raised.value)
+
+
+def test_a_wrong_target_is_refused(p):
+    p.declare("t: {columns: {id: integer}, from: {python: src.py}}")
+    with pytest.raises(PolicyError, match=r"like orders\.py:fetch"):
+        load_policy(p.policy)
+    p.declare("t: {columns: {id: integer}, from: {python: 'src.py:rows'}}")
+    with pytest.raises(SourceError, match="not there"):
+        pull(p)
+
+
+def test_a_killed_run_takes_its_worker_with_it(p):
+    code = """
+        import fcntl, os, signal, time
+        def rows():
+            lock = open("lock", "w")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            os.kill(os.getppid(), signal.SIGKILL)
+            time.sleep(30)
+    """
+    declare(p, code)
+    with p.start("run", p.policy) as process:
+        assert process.wait() == -signal.SIGKILL
+    started = time.monotonic()
+    with (p.root / "lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    assert time.monotonic() - started < 10
+
+
+SHOP = """
+    import json, pathlib
+    from datetime import *
+    from decimal import Decimal
+    import dlt
+
+    START = datetime(2026, 1, 1, tzinfo=UTC)
+
+    @dlt.source
+    def shop(reference_date):
+        @dlt.resource(primary_key="id")
+        def orders(since=dlt.sources.incremental("at", START, on_cursor_value_missing="exclude")):
+            assert dlt.current.resource_state().setdefault("rate", Decimal("1.10")).as_tuple().exponent == -2
+            assert dlt.current.source_state().setdefault("day", reference_date) == reference_date
+            for id, days in json.loads(pathlib.Path("orders.json").read_text()):
+                yield {"id": id, "at": days and START + timedelta(days), "Big Name": {"n": 10**30}}
+
+        @dlt.resource
+        def other():
+            yield 1 / 0
+
+        return orders, other
+"""
+
+
+def test_a_dlt_source_resumes_from_the_state_that_it_is_given(p, monkeypatch):
+    monkeypatch.setenv("HOME", str(p.root / "home"))
+    (p.root / "home").mkdir()
+    declare(p, SHOP, target="src.py:shop.orders")
+    orders = [[number, 1] for number in range(6)] + [[6, None]]
+    write(p.root / "orders.json", json.dumps(orders))
+    first = pull(p, reference_date=date(2026, 10, 1))
+    assert rows_of(first)[5:] == [{"id": 5, "at": "2026-01-02T00:00:00+00:00", "Big Name": {"n": 10**30}}]
+    assert "left out 1 row(s) with no `at`" in first.warnings[0]
+    state = json.loads(json.dumps(first.resource_state))
+
+    quiet = pull(p, state=state, reference_date=date(2026, 10, 1))
+    assert (rows_of(quiet), quiet.resource_state) == ([], state)
+
+    write(p.root / "orders.json", json.dumps([*orders, [7, 2]]))
+    later = pull(p, since(3), state, reference_date=date(2026, 10, 1))
+    assert [row["id"] for row in rows_of(later)] == [6, 7], "With a watermark, a null cursor goes on to the gate."
+    assert later.resource_state != state
+    assert list((p.root / "home").iterdir()) == []
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_dlt_secrets_are_injected_and_reach_no_file_and_no_output(p, monkeypatch, fails):
+    code = f"""
+        import os, dlt
+        early = dlt.secrets["early"]
+
+        @dlt.resource
+        def rows(reference_date, key=dlt.secrets.value):
+            said = f"{{key}} {{early}} {{os.environ['SHOP_TOKEN']}}"
+            print("using", said)
+            yield {{"id": len(key)}}
+            if {fails}:
+                raise RuntimeError(said)
+    """
+    declare(p, code)
+    write(p.root / ".dlt" / "secrets.toml", f'early = "1{TOKEN}"\n[sources.src]\nkey = "2{TOKEN}"')
+    monkeypatch.setenv("SHOP_TOKEN", f"3{TOKEN}")
+    result = p.cli("run", p.policy, "--json", exit=3 if fails else 0)
+    files = b"".join(path.read_bytes() for path in p.workspace.path.rglob("*") if path.is_file())
+    assert TOKEN.encode() not in files + result.stdout_bytes + result.stderr_bytes
+    assert "using *** *** ***" in result.stderr
+    if fails:
+        assert "raised RuntimeError at src.py:10" in json.loads(result.stdout)["error"]["message"]
+        assert b"RuntimeError: *** *** ***" in files
+    else:
+        assert p.rows() == [(str(len(TOKEN) + 1),)]
+
+
+def test_dlts_own_rest_source_feeds_a_transformer_of_arrow(p, monkeypatch):
+    code = """
+        import dlt, pyarrow as pa
+        from dlt.sources.rest_api import rest_api_source
+
+        def rows(url):
+            source = rest_api_source({"client": {"base_url": url, "paginator": "single_page"}, "resources": ["items"]})
+
+            @dlt.transformer(data_from=source.items)
+            def t(page, cursor=dlt.sources.incremental("id")):
+                yield pa.Table.from_pylist(page)
+
+            source.resources.add(t)
+            return source
+    """
+    declare(p, code)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Server() as server:
+        server.replies([{"id": 1}, {"id": None}])
+        assert pq.read_table(pull(p, since(None), url=server.url).path)["id"].to_pylist() == [1, None]
+        with pytest.raises(SourceError, match="no value in its dlt cursor `id`"):
+            pull(p, url=server.url)
