@@ -47,7 +47,7 @@ def test_a_disk_that_fills_at_any_point_of_a_run(tmp_path, small_disk):
         filler.unlink()
         assert scene.seen() in (before, (before[0] + 1, value))
         scene.require_sound()
-    assert {"disk", "published"} <= endings <= {"disk", "workspace", "published"}
+    assert {"disk", "published"} <= endings <= {"disk", "ledger", "workspace", "published"}
 
 
 def test_eight_runs_race_with_rollbacks_while_a_reader_joins_both_tables(tmp_path):

@@ -1,5 +1,6 @@
 """Watermarks and `append`."""
 
+import json
 import zipfile
 from datetime import UTC, datetime, timedelta
 
@@ -8,8 +9,9 @@ import pytest
 
 from batchgate import BatchgateError, PolicyError, RequestError, Workspace
 from harness import check, observed
-from increments import at, counts, told
+from increments import SET_ASIDE, at, counts, told
 from postgres import execute
+from rest_server import Answer, Server
 
 
 def test_twins_stay_and_re_read_rows_do_not_double(f):
@@ -285,3 +287,49 @@ def test_a_policy_that_cannot_work_is_refused(f, options, problem):
     f.table(options, "id: integer, at: timestamp, name: text, born: {type: date, sensitive: true}")
     with pytest.raises(PolicyError, match=problem):
         f.pull()
+
+
+def test_an_api_is_asked_from_the_watermark(f, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Server() as server:
+        source = f"t: {{from: {{rest: {{url: '{server.url}/t', since: from}}}}, columns: {{id: integer}}"
+        f.declare(source + "}")
+        with pytest.raises(PolicyError, match="Give it a `watermark`"):
+            f.pull()
+        f.declare(source + ", mode: append, watermark: {column: id, lookback: 1}}")
+        server.replies([{"id": 9}], [{"id": 9}, {"id": 10}], Answer(status=204))
+        assert [told(f.pull())[2] for _ in range(3)] == [None, None, "no_records"]
+    assert [asked.query for asked in server.asked] == [{}, {"from": "8"}, {"from": "9"}]
+    assert f.values("id") == [(9,), (10,)]
+
+
+RESOURCE = """
+import json, dlt
+
+@dlt.resource
+def rows(cursor=dlt.sources.incremental("id")):
+    dlt.current.resource_state()["note"] = "zebra"
+    yield json.load(open("rows.json"))
+"""
+
+
+def test_a_dlt_resources_state_commits_with_the_publication(f):
+    (f.root / "source.py").write_text(RESOURCE)
+    f.declare(
+        f"t: {{from: {{python: 'source.py:rows'}}, mode: append, {SET_ASIDE}, columns: {{id: integer, v: integer}}}}"
+    )
+
+    def pull(*values, **options):
+        (f.root / "rows.json").write_text(json.dumps([{"id": i, "v": v} for i, v in enumerate(values, 1)]))
+        return f.pull(**options)
+
+    pull(1)
+    assert told(pull(1, "bad")) == ("blocked", False, "rejected")
+    assert told(pull(1, 500, 3)) == ("published", False, "partial")
+    assert counts(pull(1, 2, 3)) == {"added": 1, "repeated": 1}
+    f.workspace.rollback("d", to=1, reason="again")
+    assert counts(pull(1, 2, 3)) == {"added": 2}
+    f.reset()
+    assert counts(pull(1, 2, 3, 4)) == {"added": 1, "repeated": 3}
+    assert f.values() == [(1, 1), (2, 2), (3, 3), (4, 4)] and f.state.has_resource_state
+    assert "zebra" not in str(f.workspace.audit_log())

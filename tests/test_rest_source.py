@@ -42,7 +42,10 @@ def waits(monkeypatch):
 
 
 def declare(p, url, options="", columns="id: integer", top=""):
-    p.declare(f"t: {{min_rows: 0, columns: {{{columns}}}, from: {{rest: {{url: '{url}', {options}}}}}}}", top)
+    watermark = "mode: append, watermark: id," if "since" in options else ""
+    p.declare(
+        f"t: {{{watermark} min_rows: 0, columns: {{{columns}}}, from: {{rest: {{url: '{url}', {options}}}}}}}", top
+    )
 
 
 @pytest.fixture

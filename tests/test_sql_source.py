@@ -130,7 +130,9 @@ def test_a_wrong_source_is_refused_at_load(p, source, problem):
 def test_the_instance_names_the_place_alone(p, monkeypatch, url, expected):
     monkeypatch.setenv("PGHOST", "from.env")
     p.declare(f"t: {{from: {{sql: {{url: '{url}', table: t}}}}, columns: {{a: text}}}}")
-    assert sql.instance(load_policy(p.policy).policy.tables["t"], p.root) == expected.format(root=p.root.resolve())
+    assert sql.instance(load_policy(p.policy).policy.tables["t"], p.root) == f"{expected} (t)".format(
+        root=p.root.resolve()
+    )
 
 
 def test_sqlite_values_arrive_unchanged(lite, p):

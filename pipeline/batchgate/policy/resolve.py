@@ -63,7 +63,7 @@ class _Resolver:
             _require_columns(table, table.key)
         if table.source and table.source.rest:
             with self.at(*where, "from", "rest"):
-                table.source.rest.require_variables(self.policy.params)
+                table.source.rest.require_variables(self.policy.params, has_watermark=bool(table.watermark))
         if table.max_rows is not None and table.max_rows < table.min_rows:
             self.problems.append(((*where, "max_rows"), f"No batch can pass: `min_rows` is {table.min_rows}."))
         columns = {name: self.column(table, name, (*where, "columns", name)) for name in table.columns}

@@ -222,8 +222,11 @@ class RestSource(Section):
             raise ValueError("$since has no value on the first run, so it can only be used in `params`.")
         return self
 
-    def require_variables(self, params: Iterable[str]) -> None:
+    def require_variables(self, params: Iterable[str], *, has_watermark: bool) -> None:
         known = ["reference_date", "reference_time", "since", *params]
+        in_params = (Template(value).get_identifiers() for values in self.params.values() for value in values)
+        if not has_watermark and (self.since or any("since" in names for names in in_params)):
+            raise ValueError("`since` sends the watermark, and this table has none. Give it a `watermark`.")
         for text in (self.url, self.body or "", *(value for values in self.params.values() for value in values)):
             for name in Template(text).get_identifiers():
                 if name not in known:

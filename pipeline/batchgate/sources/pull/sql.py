@@ -21,9 +21,11 @@ from batchgate.sources.pull.sql_sqlite import Sqlite
 
 
 def instance(table: Table, home: Path) -> str:
-    secrets = Secrets(home)
+    source, secrets = _source(table), Secrets(home)
     with secrets.guarding("Reading the database's URL"):
-        return _database(_source(table), home, secrets).instance
+        place = _database(source, home, secrets).instance
+    # One table's watermark would skip another's rows.
+    return f"{place} ({'.'.join(filter(None, [source.schema_name, source.table]))})" if source.table else place
 
 
 def pull(request: Pull) -> Pulled:
