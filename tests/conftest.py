@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("harness", "increments")
+pytest.register_assert_rewrite("harness", "increments", "incremental_histories")
 
 from harness import Project  # noqa: E402
 from increments import Feed  # noqa: E402

@@ -19,6 +19,7 @@ from pathlib import Path
 import sqlalchemy
 
 from batchgate import BatchgateError, Workspace, durable, prune
+from batchgate.ledger.writer import LedgerWriter
 from harness import DAY, Project, column
 
 COMMANDS = ("run", "publish", "rollback", "prune")
@@ -29,10 +30,26 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["batchgate.workspace", "batchgate.run", "batchgate.sources.dlt_load", "harness"])
 
 
-def _child(root, verb, options, stop_at, fault, steps):
-    """A step is the moment before, or after, an fsync, a rename, a link, a removal or a ledger commit."""
+def _child(root, verb, options, stop_at, fault, from_commit, steps):
+    """A step is the moment before, or after, an fsync, a rename, a link, a removal or a ledger commit.
+
+    With `from_commit`, step 1 is the moment before the commit of a publication or of a table's state.
+    """
+    is_counting = not from_commit
+
+    def count_from(name):
+        real = getattr(LedgerWriter, name)
+
+        def watched(*arguments, **named):
+            nonlocal is_counting
+            is_counting = True
+            return real(*arguments, **named)
+
+        setattr(LedgerWriter, name, watched)
 
     def step():
+        if not is_counting:
+            return
         steps.value += 1
         if steps.value == stop_at and fault == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
@@ -51,6 +68,8 @@ def _child(root, verb, options, stop_at, fault, steps):
 
         setattr(owner, name, watched)
 
+    for name in ("publish", "set_states"):
+        count_from(name)
     for name in ("sync", "install", "hard_link"):
         watch(durable, name)
     watch(prune, "remove")
@@ -61,6 +80,14 @@ def _child(root, verb, options, stop_at, fault, steps):
         lost_a_race = fault is None and error.exit_code == 2
         if not lost_a_race and (fault != "disk error" or steps.value < stop_at):
             raise
+
+
+def start(root, verb, options, stop_at=0, fault=None, from_commit=False):
+    steps = PROCESSES.Value("i", 0, lock=False)
+    child = PROCESSES.Process(target=_child, args=(root, verb, options, stop_at, fault, from_commit, steps))
+    child.start()
+    child.steps = steps
+    return child
 
 
 class Scene:
@@ -102,11 +129,7 @@ class Scene:
         return {}, self._value
 
     def start(self, verb, options, stop_at=0, fault=None):
-        steps = PROCESSES.Value("i", 0, lock=False)
-        child = PROCESSES.Process(target=_child, args=(self.p.workspace.path, verb, options, stop_at, fault, steps))
-        child.start()
-        child.steps = steps
-        return child
+        return start(self.p.workspace.path, verb, options, stop_at, fault)
 
     def attempt(self, verb, options, stop_at, fault):
         """Returns how many steps it reached."""
@@ -183,10 +206,10 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--only-random", action="store_true", help="leave out the sweep over every step")
     options = parser.parse_args()
-    wanted, workers, start = options.kills, os.cpu_count(), time.monotonic()
+    wanted, workers, began = options.kills, os.cpu_count(), time.monotonic()
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         cases = [] if options.only_random else list(itertools.product(COMMANDS, FAULTS))
         for (command, fault), stops in zip(cases, pool.map(_sweep_every_step, cases), strict=True):
             print(f"{command}: a {fault} at each of {stops} steps", flush=True)
         total = sum(pool.map(_soak, range(workers), [-(-wanted // workers)] * workers), Counter())
-    print(f"{total.total()} kills in {time.monotonic() - start:.0f} s, with nothing torn or lost: {dict(total)}")
+    print(f"{total.total()} kills in {time.monotonic() - began:.0f} s, with nothing torn or lost: {dict(total)}")
