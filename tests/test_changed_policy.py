@@ -104,3 +104,55 @@ def test_a_table_made_private_leaves_the_public_folder(f):
         [file] = (manifest["tables"] | manifest["private_tables"])["t"]["files"]
         assert file["path"].startswith("data/" if publish == "true" else "runs/")
     assert f.values() == [(1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "top"),
+    [
+        ("at: timestamptz, v: text", "timezone: America/New_York"),
+        ("at: timestamptz, v: {type: text, null_values: x}", ""),
+    ],
+)
+def test_rows_that_now_read_differently_are_not_doubled(f, columns, top):
+    f.table(APPEND, "at: timestamptz, v: text")
+    f.insert((1, "08:00", "x"))
+    f.pull()
+    f.table(APPEND, columns, top=top)
+    report = f.pull()
+    assert report.outcome == "failed" and "--full-refresh" in report.error.message and len(f.rows()) == 1
+    f.table(APPEND, "at: timestamptz, v: {type: text, null_values: y}")
+    assert "read in a new way" in f.pull().warnings[0] and f.pull().warnings == ()
+
+
+def test_a_published_row_is_known_though_its_new_cell_is_unreadable(f):
+    f.table(APPEND, BASE)
+    f.insert((1, "08:00", "oops"))
+    f.pull()
+    f.table(APPEND, f"{BASE}, v: integer")
+    assert counts(f.pull()) == {"repeated": 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"), [("mode: append", "Put it back"), (f"{APPEND}, key: v", "is null in 1")]
+)
+def test_an_append_cannot_lose_its_watermark_or_gain_a_null_key(f, options, problem):
+    f.table(APPEND)
+    f.insert((1, "08:00", None))
+    f.pull()
+    f.table(options)
+    with pytest.raises(RequestError, match=problem):
+        f.pull()
+
+
+def test_a_new_marker_query_or_table_name_warns(f):
+    def declare(name="t", where="TRUE", marker=""):
+        source = f"{{sql: {{url: 'sqlite:///source.db', query: 'SELECT id, at, gone FROM t WHERE {where}'}}}}"
+        f.declare(f"{name}: {{from: {source}, {MERGE}, {marker} columns: {{{BASE}, gone: boolean}}}}")
+
+    f.insert((1, "08:00", 1, 1), (2, "09:00", 1))
+    declare()
+    f.pull()
+    declare(where="id > 1", marker="delete_marker: gone,")
+    assert ["watermark stays" in w or "marker is set in 1" in w for w in f.pull().warnings] == [True, True]
+    declare("u")
+    assert "t is no longer in the policy, so its 2 rows" in f.pull().warnings[0]

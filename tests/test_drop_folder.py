@@ -34,8 +34,17 @@ def test_an_untouched_file_is_not_hashed_again(f, monkeypatch):
     assert f.run(folder).disposition == "unchanged" and hashed and "t1.csv" not in hashed
 
 
-def test_append_refuses_a_changed_file_and_a_reset_lets_it_grow(f):
+def test_without_a_watermark_a_reset_neither_admits_a_changed_file_nor_drops_a_twin(f):
     f.folder_table()
+    f.run({"t.csv": ONE})
+    f.reset()
+    with pytest.raises(RequestError, match=r"matches\. To rebuild"):
+        f.run({"t.csv": TWO})
+    assert counts(f.run({"t2.csv": ONE})) == {"added": 1}
+
+
+def test_append_refuses_a_changed_file_and_a_reset_lets_it_grow(f):
+    f.folder_table("mode: append, watermark: id")
     f.run({"t.csv": ONE})
     grown = f.batch({"t.csv": "id,v\n1,1\n1,1\n2,2\n"})
     with pytest.raises(RequestError, match=r"new name.*state reset.*--full-refresh"):
@@ -70,6 +79,7 @@ def test_a_new_file_loses_no_late_row(f):
     f.run({"t1.csv": "id,v\n5,1\n9,1\n"})
     report = f.run({"t2.csv": "id,v\n1,1\n3,1\n5,1\n"})
     assert (counts(report), f.state.value) == ({"too_early": 1, "repeated": 1, "added": 1}, 9)
+    assert "--full-refresh" in f.run({"t1.csv": "id,v\n5,1\n9,1\n"}, watermarks={"t": 0}).warnings[0]
 
 
 def test_a_table_that_was_replaced_knows_its_file(f):

@@ -66,6 +66,8 @@ def test_cursors_are_compared_as_values(f, kind, lookback, first, too_late, late
 def test_no_lookback_goes_past_initial(f):
     f.table("mode: append, watermark: {column: at, initial: '2026-10-01 08:00', lookback: 999999999d}")
     f.insert((1, "07:59", 1), (2, "08:00", 1))
+    with pytest.raises(RequestError, match="--force"):
+        f.pull(watermarks={"t": at("08:01")})
     state = f.pull().state["t"]
     assert (state.origin, state.read) == ("initial", at("08:00"))
     assert told(f.pull())[0] == "unchanged" and f.values() == [(2, 1)]
@@ -330,6 +332,7 @@ def test_a_dlt_resources_state_commits_with_the_publication(f):
     f.workspace.rollback("d", to=1, reason="again")
     assert counts(pull(1, 2, 3)) == {"added": 2}
     f.reset()
+    assert told(pull())[2] == "no_records"
     assert counts(pull(1, 2, 3, 4)) == {"added": 1, "repeated": 3}
     assert f.values() == [(1, 1), (2, 2), (3, 3), (4, 4)] and f.state.has_resource_state
     assert "zebra" not in str(f.workspace.audit_log())

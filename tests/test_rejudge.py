@@ -48,7 +48,7 @@ def test_a_rejudged_row_never_undoes_a_newer_one_or_a_delete(f):
     f.only((1, "09:00", 1), (2, "09:00", None, 1), (3, "08:00", 3))
     f.pull()
     f.table(merge, columns, top=PARTIAL)
-    assert counts(f.pull(rejudge=True)) == {"late": 3, "updated": 1}
+    assert counts(f.pull(rejudge=True)) == {"late": 2, "updated": 1}
     assert (f.values(), f.state.quarantined_rows) == ([(0, 1), (1, 1), (3, 3), (4, 500)], 0)
 
 
@@ -86,3 +86,43 @@ def test_rows_set_aside_in_a_backfill_wait(f):
     f.insert((2, "07:00", 500))
     assert told(f.pull(watermarks={"t": at("06:00")})) == ("unchanged", False, "partial")
     assert f.state.quarantined_rows == 1
+
+
+def test_of_versions_with_one_cursor_the_latest_batch_stands(f):
+    merge = "mode: merge, key: id, watermark: at"
+    f.table(f"{merge}, {SET_ASIDE}", top=PARTIAL)
+    for value in (5, 500, 600):
+        f.only((1, "08:00", value))
+        f.pull()
+    f.table(merge, top=PARTIAL)
+    assert counts(f.pull(rejudge=True)) == {"updated": 1} and f.values() == [(1, 600)]
+
+
+def test_a_row_from_before_initial_is_judged_again(f):
+    options = "mode: append, watermark: {column: id, initial: 5}"
+    f.table(f"{options}, {SET_ASIDE}")
+    f.insert((1, "08:00", 500), (6, "08:00", 1))
+    f.pull(watermarks={"t": 0})
+    f.table(options)
+    assert counts(f.pull(rejudge=True)) == {"added": 1}
+
+
+def test_pinning_a_spelling_does_not_hide_that_a_waiting_row_came_again(f):
+    f.table(f"{APPEND}, {SET_ASIDE}", f"{COLUMNS}, gone: date", top=PARTIAL)
+    f.insert((1, "08:00", 1, "13/10/2026"), (2, "09:00", 500, "14/10/2026"))
+    f.pull()
+    f.table(APPEND, f"{COLUMNS}, gone: {{type: date, format: '%d/%m/%Y'}}", top=PARTIAL)
+    assert f.pull().published and (len(f.values()), f.state.quarantined_rows) == (2, 0)
+
+
+def test_waiting_rows_can_be_given_up_and_stay_secret_until_then(f):
+    f.folder_table(f"mode: append, key: id, {SET_ASIDE}", "id: integer, v: integer, e: {type: text, sensitive: true}")
+    f.run({"t1.csv": "id,v,e\n0,1,a\n1,500,b\n2,500,c\n"})
+    f.folder_table(f"mode: append, key: id, {SET_ASIDE}")
+    report = f.run({"t2.csv": "id,v\n1,1\n"})
+    assert (
+        "--reveal" in f.cli("audit", "export", report.run_id, "--with-rows", "--out", f.root / "a.zip", exit=2).stderr
+    )
+    assert f.json("state", "discard", "d", "--table=t", "--reason=junk") == {"discarded": 1}
+    assert (f.state.quarantined_rows, f.workspace.state_show("d").events[-1].reason) == (0, "junk")
+    f.cli("state", "discard", "d", "--table=t", "--reason=junk", exit=2)

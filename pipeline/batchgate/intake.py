@@ -105,7 +105,7 @@ class _Reader:
             keeps_own_place = case.sources.readings[name].keeps_own_place
         else:
             pulled = self.intake.pulled.get(name)
-            keeps_own_place = case.rejudges or bool(pulled and pulled.resource_state)
+            keeps_own_place = bool(pulled and pulled.resource_state)
         reading = read.reading.model_copy(update={"keeps_own_place": keeps_own_place and name in case.starts})
         self.intake.tables[name] = replace(read, reading=reading)
 

@@ -12,6 +12,7 @@ from batchgate.gate import relations
 from batchgate.gate.scope import Relations, Scope, set_aside_rows
 from batchgate.gate.verdict import Decided, run_gate
 from batchgate.incremental.append import appending
+from batchgate.incremental.changed_policy import dropped_tables
 from batchgate.incremental.merge import merging
 from batchgate.incremental.proposal import Arrival, state_report
 from batchgate.incremental.sifting import Sifting
@@ -60,8 +61,7 @@ def judge(case: Case, report: RunReport, folder: RunFolder, progress: Progress) 
             keep_failing_rows(scope, intake.tables, decided)
         tables = {name: _table_report(scope, name, arrivals.get(name)) for name in case.policy.tables}
         state = {name: start.report for name, start in case.starts.items()} | {
-            name: state_report(scope, arrival.sifting, tables[name].quarantined, rejudges=case.rejudges)
-            for name, arrival in arrivals.items()
+            name: state_report(scope, arrival.sifting, tables[name].quarantined) for name, arrival in arrivals.items()
         }
         checks, warnings = tuple(each.result for each in decided), _warnings(case, scope, decided)
         judged = {"tables": tables, "checks": checks, "state": state, "warnings": warnings}
@@ -90,9 +90,9 @@ def _relate(
             relations.load_unreadable(con, name, folder)
         base = relations.base_view(con, name, published[name].query(case.past.root)) if name in published else None
         if table.is_incremental:
-            sifting = Sifting(con, name, table, case.starts[name], read.reading, case.past.root)
+            sifting = Sifting(con, name, table, case.starts[name], read.reading, case.past.root, case.rejudges)
             sifting.begin()
-            related[name] = (merging if table.mode == "merge" else appending)(sifting, base, rejudges=case.rejudges)
+            related[name] = (merging if table.mode == "merge" else appending)(sifting, base)
             resource_state = intake.pulled[name].resource_state if name in intake.pulled else None
             arrivals[name] = Arrival(sifting, read, intake.instances.get(name), resource_state)
         else:
@@ -104,6 +104,7 @@ def _relate(
 def _warnings(case: Case, scope: Scope, decided: Sequence[Decided]) -> tuple[str, ...]:
     notable = [each.result for each in decided if each.result.status == "warn" or each.finding.deserves_a_look]
     return (
+        *dropped_tables(case.policy, case.past.base),
         *(warning for start in case.starts.values() for warning in start.change.warnings),
         *(warning for reading in scope.readings.values() for warning in reading.warnings),
         *(f"{check.id}: {check.message}" for check in notable),

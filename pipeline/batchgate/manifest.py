@@ -39,6 +39,10 @@ class PublishedTable(Record):
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
 
+    @property
+    def has_sensitive_columns(self) -> bool:
+        return any(column.sensitive for column in self.columns)
+
     def scan(self, root: Path, *options: str) -> str:
         return quoting.parquet((root / file.path for file in self.files), *options)
 
@@ -73,6 +77,8 @@ class SourceState(Record):
     spellings: dict[str, str] = {}
     watermark: StoredWatermark | None = None
     instance: str | None = None
+    asked: dict[str, str] = {}
+    """Digests of what the source was asked for, and of how its cells were read."""
     expects_repeats: bool = False
     """The next read may bring published rows again, even without a watermark."""
     added_columns: tuple[tuple[str, ...], ...] = ()

@@ -72,7 +72,7 @@ def replay(
     moment = reference.resolve(recorded.reference_date if is_a_date else recorded.reference_time, policy.timezone)
     values = resolve_params(policy, {k: v for k, v in recorded.params.items() if k in policy.params} | dict(params))
     sources = Recorded(folder, {name: table.reading for name, table in recorded.tables.items()}, has_input)
-    starts = plan_starts(policy, past, Resuming.recorded(recorded), sources.batch)
+    starts = plan_starts(policy, past, Resuming.recorded(recorded), sources.batch, values)
     case = Case(policy, sources, moment, recorded.started_at, values, past, starts, recorded.rejudges)
     with (
         tempfile.TemporaryDirectory(prefix="batchgate-") as temporary,

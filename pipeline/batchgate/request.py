@@ -50,7 +50,7 @@ class Request:
     def begin(self, past: Past) -> tuple[Case, RunReport]:
         policy, now = self.policy_file.policy, clock.now()
         moment = reference.resolve(self.reference_date, policy.timezone)
-        starts = plan_starts(policy, past, self.resuming, self.batch)
+        starts = plan_starts(policy, past, self.resuming, self.batch, self.params)
         report = RunReport(
             run_id=f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}",
             dataset=policy.dataset,

@@ -73,13 +73,22 @@ def reset_state(
         kind = ColumnType.parse(mark.type)
         wanted = cursors.parse(kind, to, ledger.manifest(dataset).timezone)
         if not force:
-            cursors.require_no_skip(kind, mark, wanted)
+            cursors.require_no_skip(cursors.reached(kind, mark), wanted)
         value = cursors.record(wanted)
     if mark is not None:
         reached = mark.before_reset if mark.value is None else mark.value
         mark = StoredWatermark(column=None, type=mark.type, value=value, before_reset=reached if to is None else None)
     cleared = {"watermark": mark, "instance": None, "resource_state": None, "expects_repeats": True}
     ledger.set_states("state_reset", actor, {table: state.model_copy(update=cleared)}, dataset=dataset, reason=reason)
+
+
+def discard_quarantine(ledger: LedgerWriter, root: Path, dataset: str, table: str, actor: str, reason: str) -> int:
+    state = _incremental_tables(ledger, root, dataset, table)[table].state
+    if state.quarantined is None:
+        raise RequestError(f"No quarantined row of '{table}' is waiting.")
+    emptied = {table: state.model_copy(update={"quarantined": None})}
+    ledger.set_states("quarantine_discarded", actor, emptied, dataset=dataset, reason=reason)
+    return state.quarantined.rows
 
 
 def _incremental_tables(ledger: LedgerReader, root: Path, dataset: str, only: str | None) -> dict[str, StoredState]:

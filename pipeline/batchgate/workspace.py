@@ -256,6 +256,14 @@ class Workspace:
             )
         return self.state_show(dataset, table=table, limit=2)
 
+    def state_discard(self, dataset: str, *, table: str, reason: str, actor: str | None = None) -> int:
+        """Give up on a table's waiting quarantined rows. Returns how many there were."""
+        from batchgate.state import discard_quarantine
+
+        who, why = _actor(actor), _said(reason, "reason")
+        with self._open() as store:
+            return store.ledger.write(lambda ledger: discard_quarantine(ledger, self.path, dataset, table, who, why))
+
     def audit_log(self, dataset: str | None = None, *, run: str | None = None) -> list[Event]:
         """Oldest first."""
         with self._reading() as ledger:

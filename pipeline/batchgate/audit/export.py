@@ -15,6 +15,7 @@ from batchgate.audit.results import Export, Findings
 from batchgate.errors import RequestError
 from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest
+from batchgate.publish.sealed import sealed_run
 from batchgate.report import RunReport
 from batchgate.store import Store
 
@@ -29,7 +30,7 @@ def export(store: Store, run: str, out: Path, *, with_rows: bool, reveal: bool, 
         refuse_if_damaged(findings, _REFUSED)
         report = history.ledger.report(run)
         ledger.require_unpruned(report.run_id)
-        _require_exportable(report, ledger.live(report.dataset), with_rows, reveal)
+        _require_exportable(store.layout.root, report, ledger.live(report.dataset), with_rows, reveal)
         index = bundle.Index(run_id=report.run_id, with_rows=with_rows, head=checkpoints.head_of(history))
         draft = out.with_name(f".draft-{secrets.token_hex(6)}")
         try:
@@ -62,12 +63,16 @@ def _require_free(out: Path, force: bool) -> None:
         raise RequestError(f"{out} already exists. Choose another name with --out, or replace it with --force.")
 
 
-def _require_exportable(report: RunReport, live: Manifest | None, with_rows: bool, reveal: bool) -> None:
+def _require_exportable(root: Path, report: RunReport, live: Manifest | None, with_rows: bool, reveal: bool) -> None:
     if report.outcome == "running":
         raise RequestError(f"Run {report.run_id} is still running. Export it when it has finished.")
     sensitive = [f"{name}.{c.name}" for name, table in report.tables.items() for c in table.columns if c.sensitive]
     marked = live.all_tables.items() if live else ()
     sensitive = sensitive or [f"{name}.{c.name}" for name, table in marked for c in table.columns if c.sensitive]
+    for name, state in sealed_run(root, report).state.items() if with_rows and not sensitive else ():
+        sensitive += (
+            [f"the quarantine of {name}"] if state.quarantined and state.quarantined.has_sensitive_columns else []
+        )
     if with_rows and sensitive and not reveal:
         raise RequestError(
             f"Run {report.run_id} has sensitive columns ({wording.listing(sensitive)}), and masked rows would not "

@@ -110,7 +110,7 @@ def _gist(event: "Event") -> str:
     if manifest := event.data.get("manifest"):
         said.append(f"publication {manifest.get('publication')}")
         said += [f"restores {manifest['restores']}"] if manifest.get("restores") else []
-    said += list(event.data.get("state", ())) if event.kind in ("state_committed", "state_reset") else []
+    said += list(event.data.get("state", ())) if event.kind != "run_finished" else []
     said += [wording.count(len(event.data["paths"]), "file")] if event.kind == "pruned" else []
     return ": ".join(part for part in (", ".join(said), event.reason) if part)
 

@@ -113,8 +113,11 @@ def rollback(
             text("ROLLED BACK", "bold green"),
             f"  {dataset}: the data of publication {manifest.restores} is live again.",
         )
-        if live := here.workspace.status(dataset)[0].live:
-            say(f"Consumers see {verdict.describe_live(live)}.")
+        [now] = here.workspace.status(dataset)
+        if now.live:
+            say(f"Consumers see {verdict.describe_live(now.live)}.")
+        for name, value in now.watermarks.items():
+            say(f"{name} reads on from {'the start' if value is None else value}.")
 
 
 def _distinct(columns: tuple[str, ...]) -> list[str]:

@@ -36,8 +36,8 @@ def _counts(increment: "Increment", quarantined: int) -> str:
         "updated": increment.updated,
         "deleted": increment.deleted,
         "set aside": quarantined,
-        "read before": increment.repeated,
-        "outdated": increment.late,
+        "repeated": increment.repeated,
+        "not newer than what is published": increment.late,
         "before the window": increment.too_early,
     }
     counts = [f"{count:,} {what}" for what, count in others.items() if count]

@@ -9,6 +9,8 @@ from batchgate.cli import terminal
 from batchgate.cli.options import Actor, AsJson, Dataset, Force, Reason, WorkspaceDir, session
 from batchgate.cli.terminal import say, text
 
+Table = Annotated[str, typer.Option(metavar="T", help="The incremental table.")]
+
 
 def show(
     context: typer.Context,
@@ -47,13 +49,16 @@ def show(
                 (f"{e.at:%Y-%m-%d %H:%M:%S}", e.kind, e.table, _shown(e.value), e.actor, e.reason or e.run_id)
                 for e in state.events
             )
-            terminal.table(["at (UTC)", "kind", "table", "watermark", "actor", ""], ([*map(text, row)] for row in rows))
+            terminal.table(
+                ["at (UTC)", "kind", "table", "watermark", "actor", "reason or run"],
+                ([*map(text, row)] for row in rows),
+            )
 
 
 def reset(
     context: typer.Context,
     dataset: Dataset,
-    table: Annotated[str, typer.Option(metavar="T", help="The incremental table.")],
+    table: Table,
     reason: Reason,
     to: Annotated[str | None, typer.Option(metavar="V", help="Default: clear it, to read from the start.")] = None,
     force: Force = False,
@@ -74,6 +79,27 @@ def reset(
         start = "the start" if now.value is None else now.value
         say(text("RESET", "bold green"), f"  {dataset}: {table} is at generation {now.generation}.")
         say(f"The next run reads from {start}. Rows that are already published are not added again.")
+
+
+def discard(
+    context: typer.Context,
+    dataset: Dataset,
+    table: Table,
+    reason: Reason,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give up on the quarantined rows that wait.
+
+    Example: batchgate state discard shop --table orders --reason "test orders"
+    """
+    with session(context, workspace, as_json) as here:
+        rows = here.workspace.state_discard(dataset, table=table, reason=reason, actor=actor)
+        if as_json:
+            terminal.print_json({"discarded": rows})
+        else:
+            say(text("DISCARDED", "bold green"), f"  {dataset}: {wording.count(rows, 'quarantined row')} of {table}.")
 
 
 def _shown(value: object) -> str:

@@ -13,7 +13,7 @@ _KEY_ADVICE = {
     ("append", False): _USE_MERGE,
     ("append", True): _USE_MERGE,
     ("merge", False): " Nothing says which version is the newest. Give the table a `watermark`.",
-    ("merge", True): " The cursor does not say which version is the newest. Correct the source.",
+    ("merge", True): " The cursor does not say which version is the newest. Correct the rows.",
 }
 
 

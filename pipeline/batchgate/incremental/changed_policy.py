@@ -1,18 +1,19 @@
 """What a changed policy does to published history. What would reinterpret it is refused."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from batchgate import engine, quoting, wording
+from batchgate import digests, engine, quoting, wording
 from batchgate.errors import RequestError
-from batchgate.manifest import PublishedTable, SourceState
-from batchgate.policy.model import Table
+from batchgate.manifest import Manifest, PublishedTable, SourceState
+from batchgate.policy.model import Policy, Table
 from batchgate.policy.types import ColumnType
 from batchgate.report import ColumnSchema
 
 REBUILD = "To rebuild the table from its source, run once with --full-refresh."
 
+_CHANGE_VALUES = {"decimal", "thousands", "null_values", "trim", "compose_accents"}
 _EXACT_NUMBERS = {"integer", "decimal"}
 
 
@@ -22,6 +23,7 @@ class Change:
     """Every file is written again, so that the table stays a plain concatenation."""
     added: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    reads_otherwise: bool = False
 
 
 def change_of(name: str, table: Table, history: PublishedTable, state: SourceState, root: Path) -> Change:
@@ -46,6 +48,78 @@ def change_of(name: str, table: Table, history: PublishedTable, state: SourceSta
     if state.deleted_keys and table.mode == "merge" and _shape(state.deleted_keys.columns) != _shape(versioned(table)):
         raise RequestError(f"The deletes of '{name}' are remembered by its earlier key and cursor. {REBUILD}")
     return Change(_shape(history.columns) != _shape(table.schema_columns), added, tuple(warnings))
+
+
+def asked_of(table: Table, timezone: str, params: Mapping[str, str]) -> dict[str, str]:
+    def digest(*parts: object) -> str:
+        return digests.of_text(digests.canonical_json(parts))[-16:]
+
+    asked, read = {}, table.read.model_dump(mode="json", exclude_defaults=True, include=_CHANGE_VALUES)
+    for name, column in table.columns.items():
+        zone = timezone if column.type.kind == "timestamptz" else None
+        if read or zone or column.format or column.null_values:
+            asked[f"column {name.lower()}"] = digest(read, zone, column.format, column.null_values)
+    if table.source and table.source_kind != "file" and table.watermark:
+        source = table.source.model_dump(mode="json", exclude_defaults=True)[table.source_kind]
+        request = [source.get(key) for key in ("query", "params", "body", "data")] if isinstance(source, dict) else None
+        asked["request"] = digest(request, dict(params), table.source.rest.url if table.source.rest else None)
+    return asked
+
+
+def with_asking(change: Change, name: str, table: Table, state: SourceState, asked: Mapping[str, str]) -> Change:
+    """A published row stays as it was read, and a watermark does not know what it was the watermark of."""
+    if state.mode == "replace":
+        return change
+    if state.watermark and table.mode == "append" and not table.watermark and table.source_kind != "file":
+        raise RequestError(
+            f"Without its `watermark`, '{name}' would get its source's rows again. Put it back. {REBUILD}"
+        )
+    older = [column for column in table.columns if column not in change.added]
+    otherwise = [c for c in older if asked.get(key := f"column {c.lower()}") != state.asked.get(key)]
+    warnings = list(change.warnings)
+    if otherwise:
+        again = ", and a backfill would double any that now reads differently" * (table.mode == "append")
+        warnings.append(
+            f"{name}: {wording.listing(otherwise)} is read in a new way. Published rows stay as they are{again}."
+        )
+    requests = {each["request"] for each in (asked, state.asked) if "request" in each}
+    if len(requests) > 1 and state.watermark and state.watermark.value is not None:
+        warnings.append(
+            f"{name}: the request or its parameters changed, and the watermark stays. "
+            "If that brings other rows, read the earlier ones with --watermark."
+        )
+    return replace(change, warnings=tuple(warnings), reads_otherwise=bool(otherwise))
+
+
+def with_rows_checked(change: Change, name: str, table: Table, history: PublishedTable, root: Path) -> Change:
+    """For a policy that is new to these rows."""
+    rows = f"(SELECT {conformed(history.columns, table)} FROM {history.scan(root)})"
+    with engine.connect() as con:
+        for column in versioned(table):
+            if nulls := engine.value(con, f"SELECT count(*) - count({quoting.name(column.name)}) FROM {rows}"):
+                lacking = wording.count(nulls, "published row")
+                raise RequestError(
+                    f"{name}.{column.name} is in the key or the cursor, but is null in {lacking}. {REBUILD}"
+                )
+        marked = engine.value(con, f"SELECT count(*) FROM {rows} WHERE {delete_condition(table) or 'FALSE'}")
+    stays = f"{name}: the delete marker is set in {wording.count(marked, 'published row')}. None goes until re-read."
+    return replace(change, warnings=(*change.warnings, stays)) if marked else change
+
+
+def dropped_tables(policy: Policy, base: Manifest | None) -> list[str]:
+    return [
+        f"{name} is no longer in the policy, so its {wording.count(table.rows, 'row')} and its state leave the "
+        "publication. A rollback brings them back."
+        for name, table in (base.all_tables.items() if base else ())
+        if name not in policy.tables and base and base.state[name].mode != "replace"
+    ]
+
+
+def delete_condition(table: Table) -> str | None:
+    if table.delete_marker is None:
+        return None
+    is_flag = table.columns[table.delete_marker].type.kind == "boolean"
+    return f"({quoting.name(table.delete_marker)} IS {'TRUE' if is_flag else 'NOT NULL'})"
 
 
 def versioned(table: Table) -> tuple[ColumnSchema, ...]:

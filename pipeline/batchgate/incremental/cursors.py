@@ -41,10 +41,15 @@ def looking_back(cursor: Cursor, lookback: Lookback | None) -> Cursor | None:
     return None if isinstance(earlier, int) and earlier < -(2**63) else earlier
 
 
-def require_no_skip(kind: ColumnType, stored: StoredWatermark, wanted: Cursor) -> None:
-    reached = stored.before_reset if stored.value is None else stored.value
-    if reached is not None and wanted > restore(kind, reached):
+def reached(kind: ColumnType, stored: StoredWatermark | None, initial: Cursor | None = None) -> Cursor | None:
+    """Every row before it has been read, or is not wanted."""
+    known = (restore(kind, value) for value in ((stored.value, stored.before_reset) if stored else ()))
+    return next((value for value in known if value is not None), initial)
+
+
+def require_no_skip(limit: Cursor | None, wanted: Cursor) -> None:
+    if limit is not None and wanted > limit:
         raise RequestError(
-            f"{record(wanted)} is ahead of the watermark, {reached}, so the rows in between would never be read. "
+            f"{record(wanted)} is ahead of the watermark, {record(limit)}, so the rows in between would never be read. "
             "Give an earlier value, or add --force to skip them."
         )

@@ -1,5 +1,6 @@
 """The files of a drop folder that a table already holds, known by name and digest."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,12 +45,13 @@ def survey(folder: Path, dataset: str, name: str, table: Table, state: SourceSta
             held.add(path)
             if digest != newest:
                 warnings.append(f"{name}: skipped {relative}. It was loaded before, and a newer one has been since.")
-        elif table.mode == "append" and not state.expects_repeats:
+        elif table.mode == "append" and not (table.watermark and state.expects_repeats):
+            reset = shlex.join(["batchgate", "state", "reset", dataset, "--table", name])
+            grown = f" If it has grown, `{reset} --reason …` lets the next run add only its unpublished rows."
             raise RequestError(
                 f"{relative} was appended to '{name}' before, and its bytes have changed, so its rows could be "
-                "published twice. If they are all new, give the file a new name that `from: {file: …}` matches. "
-                f"If it has grown, `batchgate state reset {dataset} --table {name} --reason …` lets the next run add "
-                "only the rows that are not published. If rows were corrected, run with --full-refresh."
+                "published twice. If they are all new, give the file a new name that `from: {file: …}` matches."
+                f"{grown if table.watermark else ''} To rebuild the table from the folder, run with --full-refresh."
             )
     return Survey(frozenset(held), tuple(warnings))
 

@@ -6,14 +6,14 @@ from batchgate import quoting
 from batchgate.engine import ROW
 from batchgate.gate import relations
 from batchgate.gate.scope import Relations
+from batchgate.incremental.changed_policy import delete_condition
 from batchgate.incremental.sifting import FILE, Sifting
-from batchgate.policy.model import Table
 
 
-def merging(sifting: Sifting, base: str | None, *, rejudges: bool) -> Relations:
+def merging(sifting: Sifting, base: str | None) -> Relations:
     table, key = sifting.table, quoting.names(sifting.table.key)
-    is_delete = _is_delete(table)
-    matched = _drop_what_is_not_newer(sifting, is_delete, rejudges) if sifting.start.history else None
+    is_delete = delete_condition(table)
+    matched = _drop_what_is_not_newer(sifting, is_delete) if sifting.start.history else None
     batch = sifting.batch()
     stands, is_tied = _rank_versions(sifting)
     winners = sifting.create("winners", f"FROM {quoting.name('candidate', sifting.name)} WHERE {stands}")
@@ -32,18 +32,11 @@ def merging(sifting: Sifting, base: str | None, *, rejudges: bool) -> Relations:
 
 
 def winning_deletes(sifting: Sifting) -> str | None:
-    is_delete = _is_delete(sifting.table)
+    is_delete = delete_condition(sifting.table)
     return is_delete and f"{quoting.name('winners', sifting.name)} WHERE {is_delete}"
 
 
-def _is_delete(table: Table) -> str | None:
-    if table.delete_marker is None:
-        return None
-    is_flag = table.columns[table.delete_marker].type.kind == "boolean"
-    return f"({quoting.name(table.delete_marker)} IS {'TRUE' if is_flag else 'NOT NULL'})"
-
-
-def _drop_what_is_not_newer(sifting: Sifting, is_delete: str | None, rejudges: bool) -> str:
+def _drop_what_is_not_newer(sifting: Sifting, is_delete: str | None) -> str:
     """Returns the table of the published rows that share a key with the batch."""
     table, key = sifting.table, quoting.names(sifting.table.key)
     sharing = f"FROM {sifting.history()} SEMI JOIN (SELECT {key} {sifting.remaining()}) AS _bg_new USING ({key})"
@@ -56,8 +49,8 @@ def _drop_what_is_not_newer(sifting: Sifting, is_delete: str | None, rejudges: b
 
     if table.cursor:
         new, old = (f"{side}.{quoting.name(table.cursor)}" for side in ("_bg_new", "_bg_old"))
-        # On an equal cursor the later batch wins, and a quarantined row came earlier. A delete always holds.
-        drop("late", matched, f"{new} {'<=' if rejudges else '<'} {old}")
+        # On an equal cursor the later batch wins, but a delete holds.
+        drop("late", matched, f"{new} < {old}")
         if deleted := sifting.start.state.deleted_keys:
             drop("late", deleted.scan(sifting.root), f"{new} <= {old}")
     drop("repeated", matched, sifting.same(table.columns), *sifting.comparable(), f"NOT {is_delete or 'FALSE'}")

@@ -31,9 +31,9 @@ class Arrival:
     resource_state: Mapping[str, Any] | None
 
 
-def state_report(scope: Scope, sifting: Sifting, quarantined: int, *, rejudges: bool) -> StateReport:
+def state_report(scope: Scope, sifting: Sifting, quarantined: int) -> StateReport:
     table, proposed = sifting.table, None
-    if table.cursor and not rejudges:
+    if table.cursor and not sifting.rejudges:
         kind, cursor = table.columns[table.cursor].type, quoting.name(table.cursor)
         newest = f"timezone('UTC', max({cursor})) || '+00:00'" if kind.kind == "timestamptz" else f"max({cursor})"
         in_window = f"{engine.ROW} NOT IN (SELECT {engine.ROW} FROM {sifting.dropped} WHERE why = 'too_early')"
@@ -41,7 +41,7 @@ def state_report(scope: Scope, sifting: Sifting, quarantined: int, *, rejudges: 
         text = engine.value(scope.con, f"SELECT ({newest})::VARCHAR FROM {rows} AND {in_window}")
         proposed = cursors.record(cursors.restore(kind, text))
     reason: StateReason | None = None
-    if rejudges:
+    if sifting.rejudges:
         reason = "skipped"
     elif quarantined and scope.policy.commit_on == "success" and (table.cursor or sifting.reading.keeps_own_place):
         reason = "partial"
@@ -111,13 +111,15 @@ def _state(scope: Scope, arrival: Arrival, parts: Parts, report: RunReport) -> S
     # A backfill reads rows that the next run will not.
     comes_again = stays and not is_file and not report.rejudges and told.origin != "override"
     adds = bool(report.tables[sifting.name].quarantined) and not comes_again
+    has_not_read = report.rejudges or not sifting.reading.rows
     assert arrival.read.cells
     return SourceState(
         mode=table.mode,
         spellings=before.spellings | sifting.reading.spellings,
         watermark=_watermark(sifting, None if stays else told),
         instance=arrival.instance or before.instance,
-        expects_repeats=before.expects_repeats if report.rejudges else comes_again and not table.cursor,
+        expects_repeats=before.expects_repeats if has_not_read else comes_again and not table.cursor,
+        asked=before.asked if report.rejudges else sifting.start.asked,
         added_columns=(*before.added_columns, *filter(None, [sifting.start.change.added])),
         known_files=parts.extended(
             before.known_files,
@@ -125,7 +127,7 @@ def _state(scope: Scope, arrival: Arrival, parts: Parts, report: RunReport) -> S
             known_files.additions(before, arrival.read.taken if is_file else ()),
         ),
         deleted_keys=_deleted_keys(sifting, parts),
-        quarantined=still_waiting(scope, sifting, arrival.read.cells, parts, adds=adds, rejudges=report.rejudges),
+        quarantined=still_waiting(scope, sifting, arrival.read.cells, parts, adds=adds),
         resource_state=before.resource_state
         if stays or told.origin == "override"
         else _resource_state(arrival.resource_state, before.resource_state, parts),

@@ -1,14 +1,15 @@
 """Tell a batch's new rows from those read before, and lay them over the published ones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from batchgate import engine, quoting
 from batchgate.engine import ROW, Connection
 from batchgate.gate import relations
-from batchgate.gate.scope import PUBLISHED_ROW, Relations
+from batchgate.gate.scope import PUBLISHED_ROW, Relations, unreadable_rows
 from batchgate.incremental.changed_policy import conformed
+from batchgate.incremental.cursors import Cursor
 from batchgate.incremental.start import Start
 from batchgate.manifest import DataFile, as_declared
 from batchgate.policy.model import Table
@@ -27,6 +28,7 @@ class Sifting:
     start: Start
     reading: Reading
     root: Path
+    rejudges: bool
 
     @property
     def dropped(self) -> str:
@@ -37,12 +39,18 @@ class Sifting:
 
     def begin(self) -> None:
         self.create("dropped", f"SELECT 0::BIGINT AS {ROW}, '' AS why LIMIT 0", "TABLE")
-        # A file, or a source that remembers its place, will not give a late row twice.
-        is_once_only = self.table.source_kind == "file" or self.reading.keeps_own_place
-        floor = self.start.initial if is_once_only else self.start.since
-        if self.table.cursor and floor is not None:
-            literal = self.table.columns[self.table.cursor].type.literal(str(floor))
-            self.drop("too_early", f"SELECT {ROW} {self.remaining(f'{quoting.name(self.table.cursor)} < {literal}')}")
+        if not self.rejudges and (floor := self.start.initial if self.is_once_only else self.start.since) is not None:
+            self.drop("too_early", self.remaining(self.is_before(floor)))
+
+    @property
+    def is_once_only(self) -> bool:
+        """A file, or a source that remembers its place, will not give a late row twice."""
+        return self.table.source_kind == "file" or self.reading.keeps_own_place
+
+    def is_before(self, value: Cursor | None) -> str:
+        if self.table.cursor is None or value is None:
+            return "FALSE"
+        return f"({quoting.name(self.table.cursor)} < {self.table.columns[self.table.cursor].type.literal(str(value))})"
 
     def drop(self, why: str, rows: str) -> None:
         self.con.execute(f"INSERT INTO {self.dropped} SELECT {ROW}, {quoting.text(why)} FROM ({rows})")
@@ -54,11 +62,11 @@ class Sifting:
     def remaining(self, *conditions: str) -> str:
         return relations.candidate_where(self.name, [*self.not_dropped(), *conditions])
 
-    def comparable(self) -> list[str]:
+    def comparable(self, but: Collection[str] = ()) -> list[str]:
         """A row that must fail the gate is never taken for a published one."""
         conditions = [f"{quoting.name(self.table.cursor)} IS NOT NULL"] if self.table.cursor else []
-        if self.reading.unreadable:
-            conditions.append(f"{ROW} NOT IN (SELECT {ROW} FROM {quoting.name('unreadable', self.name)})")
+        if failed := [column for column in self.reading.unreadable if column not in but]:
+            conditions.append(f"{ROW} NOT IN ({unreadable_rows(self.name, failed)})")
         return conditions
 
     def exactly(self, column: str, of: str = "") -> str:

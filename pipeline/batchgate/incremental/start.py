@@ -6,11 +6,12 @@ from pathlib import Path
 
 from batchgate import digests, wording
 from batchgate.errors import RequestError, WorkspaceError
-from batchgate.incremental import cursors, known_files
-from batchgate.incremental.changed_policy import REBUILD, Change, change_of
+from batchgate.incremental import changed_policy, cursors, known_files
+from batchgate.incremental.changed_policy import REBUILD, Change
 from batchgate.incremental.cursors import Cursor
 from batchgate.ledger.reader import LedgerReader, StoredState
 from batchgate.manifest import Manifest, PublishedTable, SourceState
+from batchgate.policy.digest import digest_of
 from batchgate.policy.model import Policy, Table
 from batchgate.report import Mode, RunReport, StateReport
 
@@ -85,6 +86,7 @@ class Start:
     history: PublishedTable | None
     state: SourceState
     report: StateReport
+    asked: dict[str, str]
     since: Cursor | None = None
     """With the lookback taken off."""
     initial: Cursor | None = None
@@ -95,11 +97,13 @@ class Start:
     files: known_files.Survey = field(default_factory=known_files.Survey)
 
 
-def plan_starts(policy: Policy, past: Past, resuming: Resuming, batch: Path | None) -> dict[str, Start]:
+def plan_starts(
+    policy: Policy, past: Past, resuming: Resuming, batch: Path | None, params: Mapping[str, str]
+) -> dict[str, Start]:
     starts = {}
     for name, table in policy.tables.items():
         if table.is_incremental:
-            starts[name] = _start(policy, name, past, resuming, batch)
+            starts[name] = _start(policy, name, past, resuming, batch, params)
         elif (mode := past.published_mode(name)) != "replace" and name not in resuming.full_refresh:
             raise RequestError(
                 f"'{name}' was built up with `mode: {mode}`, and one batch would now replace it all. "
@@ -113,23 +117,33 @@ def plan_starts(policy: Policy, past: Past, resuming: Resuming, batch: Path | No
     return starts
 
 
-def _start(policy: Policy, name: str, past: Past, resuming: Resuming, batch: Path | None) -> Start:
+def _start(
+    policy: Policy, name: str, past: Past, resuming: Resuming, batch: Path | None, params: Mapping[str, str]
+) -> Start:
     table, stored = policy.tables[name], past.of(name)
     state, history = stored.state, past.base.all_tables.get(name) if past.base else None
     if name in resuming.full_refresh:
         state, history = SourceState(), None
     _require_files(history, state, past.root)
     report = StateReport(origin="initial", mode=table.mode, generation=stored.generation, from_event=stored.event)
-    start = Start(history, state, report, mismatch=_mismatch(policy.dataset, name, table, state))
+    asked = changed_policy.asked_of(table, policy.timezone, params)
+    start = Start(history, state, report, asked, mismatch=_mismatch(policy.dataset, name, table, state))
     if start.mismatch:
         return start
     if history and past.base:
-        change = change_of(name, table, history, state, past.root)
+        change = changed_policy.change_of(name, table, history, state, past.root)
+        change = changed_policy.with_asking(change, name, table, state, asked)
+        if past.base.policy_digest != digest_of(policy):
+            change = changed_policy.with_rows_checked(change, name, table, history, past.root)
         # Published and private files are kept apart.
         has_moved = (name in past.base.tables) != table.publish
         start = replace(start, change=replace(change, rewrites=change.rewrites or has_moved))
     if table.source_kind == "file" and batch and not resuming.rejudge:
-        start = replace(start, files=known_files.survey(batch, policy.dataset, name, table, state, past.root))
+        files = known_files.survey(batch, policy.dataset, name, table, state, past.root)
+        if files.held and name in resuming.watermarks:
+            skipped = f"{name}: a backfill does not read known files again. To read them, use --full-refresh."
+            files = replace(files, warnings=(*files.warnings, skipped))
+        start = replace(start, files=files)
     return _positioned(start, name, table, policy.timezone, resuming)
 
 
@@ -144,8 +158,8 @@ def _positioned(start: Start, name: str, table: Table, timezone: str, resuming: 
     origin, read = ("initial", initial) if stored is None else ("stored", stored)
     if name in resuming.watermarks:
         origin, read = "override", cursors.parse(kind, resuming.watermarks[name], timezone)
-        if mark and not resuming.force:
-            cursors.require_no_skip(kind, mark, read)
+        if not resuming.force:
+            cursors.require_no_skip(cursors.reached(kind, mark, initial), read)
     initial = None if initial is None or read is None else min(initial, read)
     since = None if read is None else cursors.greatest(cursors.looking_back(read, table.watermark.lookback), initial)
     report = start.report.model_copy(update={"origin": origin, "read": cursors.record(read)})

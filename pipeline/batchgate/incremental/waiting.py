@@ -1,5 +1,6 @@
 """Quarantined rows that their source will not give again. They wait, as written, until they are judged again."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from batchgate import digests, quoting, wording
@@ -19,6 +20,7 @@ _COLUMNS = (
     ColumnSchema(name="key", type="text"),
     ColumnSchema(name="cells", type="map"),
     ColumnSchema(name="typed", type="list"),
+    ColumnSchema(name="respelled", type="map"),
 )
 
 
@@ -33,19 +35,26 @@ def open_waiting(context: ReadContext, waiting: PublishedTable, root: Path) -> O
             f"{context.name}: rows that were quarantined without {wording.listing(lacking)} get null."
         )
     cells = ", ".join(
-        f"cells[{_entry(column)}] AS c{index}, {_entry(column)} IN typed AS n{index}"
-        for index, column in enumerate(columns)
+        f"coalesce(respelled[{entry}], cells[{entry}]) AS c{index}, {entry} IN typed AS n{index}"
+        for index, entry in enumerate(map(_entry, columns))
     )
     records = f"SELECT {cells}, FALSE AS blank, ordinality AS line FROM {waiting.scan(root)} WITH ORDINALITY"
     header = Header({column: index for index, column in enumerate(columns)}, (), ())
     return OpenFile("quarantine", header, None, lambda: records, is_typed=True)
 
 
-def still_waiting(
-    scope: Scope, sifting: Sifting, cells: Cells, parts: Parts, *, adds: bool, rejudges: bool
-) -> PublishedTable | None:
+def still_waiting(scope: Scope, sifting: Sifting, cells: Cells, parts: Parts, *, adds: bool) -> PublishedTable | None:
     """`adds` is whether this batch's quarantined rows join them."""
-    before = None if rejudges else sifting.start.state.quarantined
+    before = sifting.start.state.quarantined
+    if (after := _next(scope, sifting, cells, parts, adds)) is None:
+        return None
+    # They keep the cells of a sensitive column that the policy has dropped since.
+    is_secret = bool(sifting.table.sensitive_columns) or (before is not None and before.has_sensitive_columns)
+    return after.model_copy(update={"columns": tuple(c.model_copy(update={"sensitive": is_secret}) for c in _COLUMNS)})
+
+
+def _next(scope: Scope, sifting: Sifting, cells: Cells, parts: Parts, adds: bool) -> PublishedTable | None:
+    before = None if sifting.rejudges else sifting.start.state.quarantined
     if not adds and (before is None or not sifting.reading.rows):
         return before
     is_set_aside = f"{ROW} IN ({set_aside_rows(sifting.name)})"
@@ -63,8 +72,8 @@ def still_waiting(
         JOIN (SELECT {ROW}, {content} AS c, row_number() OVER (PARTITION BY c ORDER BY {ROW}) AS n FROM ({read}))
         USING (c, n)""")
     settled = f"rowid IN (SELECT id FROM work.reread WHERE NOT {is_set_aside})"
-    if table.key and not (table.mode == "merge" and table.cursor):
-        # With no cursor to rank them, a later row of the same key takes the place of a waiting one.
+    if table.key:
+        # Where no cursor ranks them, a later row of the same key takes the place of a waiting one.
         later = (
             quoting.name("candidate", sifting.name) if table.mode == "merge" else scope.relations[sifting.name].batch
         )
@@ -78,29 +87,38 @@ def still_waiting(
 
 
 def _as_waiting(scope: Scope, sifting: Sifting, cells: Cells, conditions: list[str]) -> str:
-    """A spelling was inferred from the whole file and may not be from a few rows, so such a cell is kept as read."""
-    columns, values, typed = list(sifting.table.columns), [], []
+    """A spelling was inferred from the whole file and may not be from a few rows, so its result is kept too."""
+    columns, typed = list(sifting.table.columns), []
+    inferred = [column for column in columns if column in sifting.reading.spellings]
     for index, column in enumerate(columns):
         read = f"_bg_read.{quoting.name(column)}::VARCHAR" if column in sifting.reading.spellings else "NULL"
-        values.append(f"coalesce({read}, _bg_cells.c{index})")
         was_typed = f"_bg_cells.n{index}" if cells.is_typed else "FALSE"
         typed.append(f"CASE WHEN {read} IS NOT NULL OR {was_typed} THEN {_entry(column)} END")
     return f"""
         SELECT {ROW}, {_key(sifting, "_bg_read")} AS key,
-            MAP([{", ".join(map(_entry, columns))}], [{", ".join(values)}]) AS cells,
+            {_map(columns, (f"_bg_cells.c{index}" for index in range(len(columns))))} AS cells,
+            {_map(inferred, (f"_bg_read.{quoting.name(column)}::VARCHAR" for column in inferred))} AS respelled,
             list_filter([{", ".join(typed)}]::VARCHAR[], lambda name: name IS NOT NULL) AS typed
         FROM {cells.relation} AS _bg_cells JOIN {quoting.name("candidate", sifting.name)} AS _bg_read USING ({ROW})
         WHERE {quoting.all_of(conditions)}"""
 
 
+def _map(columns: list[str], values: Iterable[str]) -> str:
+    return f"MAP([{', '.join(map(_entry, columns))}]::VARCHAR[], [{', '.join(values)}]::VARCHAR[])"
+
+
 def _in_order(rows: str) -> str:
-    return f"SELECT key, cells, typed FROM ({rows}) ORDER BY {ROW}"
+    return f"SELECT key, cells, typed, respelled FROM ({rows}) ORDER BY {ROW}"
 
 
 def _key(sifting: Sifting, of: str = "") -> str:
-    parts = [(f"{of}." if of else "") + quoting.name(column) for column in sifting.table.key]
-    if not parts:
+    table = sifting.table
+    if not table.key:
         return "NULL::VARCHAR"
+    columns = [*table.key, *([table.cursor] if table.cursor and table.mode == "merge" else [])]
+    # A zone's offset would change the text with the policy's timezone.
+    forms = ("epoch_us({})" if table.columns[column].type.kind == "timestamptz" else "{}" for column in columns)
+    parts = [form.format((f"{of}." if of else "") + quoting.name(c)) for form, c in zip(forms, columns, strict=True)]
     is_whole = quoting.all_of([f"{part} IS NOT NULL" for part in parts])
     return f"CASE WHEN {is_whole} THEN to_json([{', '.join(f'{part}::VARCHAR' for part in parts)}])::VARCHAR END"
 

@@ -10,7 +10,15 @@ FORMAT = 1
 GENESIS = digests.PREFIX + "0" * 64
 
 Kind = Literal[
-    "run_started", "run_judged", "run_finished", "published", "rolled_back", "state_committed", "state_reset", "pruned"
+    "run_started",
+    "run_judged",
+    "run_finished",
+    "published",
+    "rolled_back",
+    "state_committed",
+    "state_reset",
+    "quarantine_discarded",
+    "pruned",
 ]
 
 

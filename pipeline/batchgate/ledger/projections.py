@@ -28,7 +28,7 @@ def apply(con: Connection, event: Event) -> None:
             tables = event.data["manifest"]["tables"].values()
             _forget_pruned(con, [file["path"] for table in tables for file in table["files"]])
             _move_states(con, event)
-        case "state_committed" | "state_reset":
+        case "state_committed" | "state_reset" | "quarantine_discarded":
             _move_states(con, event)
         case "pruned":
             _forget_pruned(con, event.data["paths"])
