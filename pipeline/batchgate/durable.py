@@ -28,13 +28,18 @@ def make_folder(path: Path, mode: int = 0o777) -> None:
         sync(path.parent)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, mode: int = READ_ONLY) -> None:
     """Readers find the whole text or no file."""
     draft = _draft_of(path)
-    draft.write_bytes(text.encode())
-    draft.chmod(READ_ONLY)
-    sync(draft)
-    install(draft, path)
+    try:
+        draft.touch(0o600)
+        draft.write_bytes(text.encode())
+        draft.chmod(mode)
+        sync(draft)
+        install(draft, path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
 
 
 def hard_link(source: Path, path: Path) -> None:

@@ -1,7 +1,7 @@
 """In-memory DuckDB connections that never reach the network or write outside their scratch folder."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -67,12 +67,14 @@ def write_parquet(con: Connection, query: str, path: Path) -> int:
 
 
 def write_in_order(con: Connection, query: str, path: Path) -> int:
-    """For a query with no join, whose rows' positions are their origins.
-
-    The optimizer would turn a long IN list into a join, which shuffles the rows (finding: duckdb-row-order).
-    """
-    with settings(con, {"disabled_optimizers": "in_clause"}):
+    """For a query with no join, whose rows' positions are their origins."""
+    with keeping_order(con):
         return write_parquet(con, query, path)
+
+
+def keeping_order(con: Connection) -> AbstractContextManager[None]:
+    """The optimizer would turn a long IN list into a join, which shuffles the rows (finding: duckdb-row-order)."""
+    return settings(con, {"disabled_optimizers": "in_clause"})
 
 
 @contextmanager

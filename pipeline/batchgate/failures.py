@@ -14,7 +14,7 @@ from batchgate.report import RunError
 
 def describe(error: BaseException, folder: RunFolder) -> RunError:
     """A library's own words may quote cells, so they go to the run's folder and not into the ledger."""
-    details = folder.path / "crash.txt"
+    details = folder.crash
     with suppress(OSError):
         details.write_text("".join(traceback.format_exception(error)), "utf-8", errors="replace")
     return _known(error) or RunError(

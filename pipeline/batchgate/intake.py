@@ -42,7 +42,7 @@ class Intake:
 
 def take_in(case: Case, con: Connection, folder: RunFolder, progress: Progress) -> Intake:
     if isinstance(case.sources, Recorded) and not case.sources.has_input:
-        return Intake({name: _copy_loaded(case.sources, name, folder) for name in case.policy.tables})
+        return Intake({name: _copy_loaded(case.sources, name, folder) for name in case.policy.source_tables})
     with ThreadPoolExecutor(2) as background:
         reader = _Reader(case, con, folder, background)
         name = ""
@@ -50,9 +50,9 @@ def take_in(case: Case, con: Connection, folder: RunFolder, progress: Progress) 
             for name in case.starts:
                 reader.require_same_source(name)
             # Two threads must not import it at once.
-            if all(table.source_kind == "file" for table in case.policy.tables.values()):
+            if all(table.source_kind == "file" for table in case.policy.source_tables.values()):
                 background.submit(import_dlt)
-            for name in case.policy.tables:
+            for name in case.policy.source_tables:
                 with progress.stage("read", f"Reading {name}"):
                     reader.read(name)
         except SourceError as error:
@@ -83,7 +83,7 @@ class _Reader:
         case, start, table = self._case, self._case.starts[name], self._case.policy.tables[name]
         if start.mismatch:
             raise SourceError(start.mismatch)
-        if table.source_kind == "file" or case.rejudges or not isinstance(case.sources, Live):
+        if table.source_kind in ("file", "step") or case.rejudges or not isinstance(case.sources, Live):
             return
         now = self.intake.instances[name] = puller_of(table).instance(table, case.sources.home)
         if start.state.instance not in (None, now):

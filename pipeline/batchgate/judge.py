@@ -1,4 +1,4 @@
-"""Read a batch, load it into the candidate and run the gate, all in private."""
+"""Read a batch, load it into the candidate, and run the steps and the gate, all in private."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from batchgate.evidence import profiles
 from batchgate.evidence.failing import keep_failing_rows
 from batchgate.gate import relations
 from batchgate.gate.scope import Relations, Scope, set_aside_rows
-from batchgate.gate.verdict import Decided, run_gate
+from batchgate.gate.verdict import Decided, Gate
 from batchgate.incremental.append import appending
 from batchgate.incremental.changed_policy import dropped_tables
 from batchgate.incremental.merge import merging
@@ -18,9 +18,13 @@ from batchgate.incremental.proposal import Arrival, state_report
 from batchgate.incremental.sifting import Sifting
 from batchgate.intake import Intake, take_in
 from batchgate.layout import RunFolder
+from batchgate.policy.steps.graph import graph_of
 from batchgate.progress import Progress
-from batchgate.report import RunReport, TableReport
+from batchgate.report import RECORDS_LOST, Reading, RunError, RunReport, TableReport
 from batchgate.sources.candidate import load_candidate
+from batchgate.sources.table import ReadTable
+from batchgate.transform import counts
+from batchgate.transform.flow import Flow
 
 
 @dataclass(frozen=True)
@@ -29,43 +33,35 @@ class Judged:
     report: RunReport
     arrivals: Mapping[str, Arrival]
     """By incremental table that could be read."""
+    flow: Flow
+    decided: Sequence[Decided]
 
 
 @contextmanager
-def judge(case: Case, report: RunReport, folder: RunFolder, progress: Progress) -> Iterator[Judged]:
+def judge(
+    case: Case, report: RunReport, folder: RunFolder, progress: Progress, *, for_a_trace: bool = False
+) -> Iterator[Judged]:
     """Yields the report with its checks, while the candidate is still open."""
     folder.scratch.mkdir()
     with engine.connect(folder.scratch, case.policy.timezone) as con, con.cursor() as reading_session:
         con.execute("CREATE SCHEMA work")
         engine.set_timezone(reading_session, "UTC")
-        intake = take_in(case, reading_session, folder, progress)
-        readings = {name: table.reading for name, table in intake.tables.items()}
+        candidate = _Candidate(case, con, folder, take_in(case, reading_session, folder, progress))
+        scope = candidate.scope
         with progress.stage("load", "Loading the candidate"):
-            load_candidate(con, case.policy, readings, folder)
+            load_candidate(con, case.policy, scope.readings, folder)
+            for name in case.policy.source_tables:
+                candidate.admit(name)
+        flow = Flow(scope, graph_of(case.policy), Gate(scope), candidate.tables, candidate.admit, keeps_all=for_a_trace)
+        flow.run(progress)
         with progress.stage("gate", "Running the checks"):
-            related, arrivals = _relate(case, con, intake, folder)
-            scope = Scope(
-                con=con,
-                policy=case.policy,
-                reference=case.reference,
-                extracted_at=case.extracted_at,
-                variables=case.variables,
-                readings=readings,
-                folder=folder,
-                base=case.past.base,
-                root=case.past.root,
-                relations=related,
-            )
-            decided = run_gate(scope)
+            flow.settle(case.policy.tables)
+            decided = flow.gate.decide()
         with progress.stage("failing_rows", "Finding the lines of failing rows"):
-            keep_failing_rows(scope, intake.tables, decided)
-        tables = {name: _table_report(scope, name, arrivals.get(name)) for name in case.policy.tables}
-        state = {name: start.report for name, start in case.starts.items()} | {
-            name: state_report(scope, arrival.sifting, tables[name].quarantined) for name, arrival in arrivals.items()
-        }
-        checks, warnings = tuple(each.result for each in decided), _warnings(case, scope, decided)
-        judged = {"tables": tables, "checks": checks, "state": state, "warnings": warnings}
-        yield Judged(scope, report.model_copy(update=judged), arrivals)
+            dead_letters = [rows for each in flow.errors if (rows := each.rows(scope, candidate.tables))]
+            keep_failing_rows(scope, candidate.tables, decided, dead_letters)
+        report = report.model_copy(update=_findings(case, flow, decided, candidate.arrivals))
+        yield Judged(scope, _with_step_failure(report, flow), candidate.arrivals, flow, decided)
 
 
 def profile(scope: Scope, report: RunReport) -> RunReport:
@@ -77,38 +73,80 @@ def profile(scope: Scope, report: RunReport) -> RunReport:
     return report.model_copy(update={"tables": tables})
 
 
-def _relate(
-    case: Case, con: engine.Connection, intake: Intake, folder: RunFolder
-) -> tuple[dict[str, Relations], dict[str, Arrival]]:
-    relations.prepare(con)
-    related, arrivals = {}, {}
-    published = case.past.base.all_tables if case.past.base else {}
-    for name, table in case.policy.tables.items():
-        if (read := intake.tables[name]).reading.rows is None:
-            continue
+class _Candidate:
+    """The tables that the gate can see. Those that steps make are admitted one by one."""
+
+    def __init__(self, case: Case, con: engine.Connection, folder: RunFolder, intake: Intake) -> None:
+        self._case = case
+        self._intake = intake
+        self.tables = {name: intake.tables.get(name, ReadTable(Reading(), None)) for name in case.policy.tables}
+        self.arrivals: dict[str, Arrival] = {}
+        self._readings = {name: table.reading for name, table in self.tables.items()}
+        self._relations: dict[str, Relations] = {}
+        self.scope = Scope(
+            con=con,
+            policy=case.policy,
+            reference=case.reference,
+            extracted_at=case.extracted_at,
+            variables=case.variables,
+            readings=self._readings,
+            folder=folder,
+            base=case.past.base,
+            root=case.past.root,
+            relations=self._relations,
+        )
+        relations.prepare(con)
+
+    def admit(self, name: str) -> None:
+        case, con, read = self._case, self.scope.con, self.tables[name]
+        table, self._readings[name] = case.policy.tables[name], read.reading
+        if read.reading.rows is None:
+            return
         if read.reading.unreadable:
-            relations.load_unreadable(con, name, folder)
-        base = relations.base_view(con, name, published[name].query(case.past.root)) if name in published else None
-        if table.is_incremental:
-            sifting = Sifting(con, name, table, case.starts[name], read.reading, case.past.root, case.rejudges)
+            relations.load_unreadable(con, name, self.scope.folder)
+        published = case.past.base.all_tables.get(name) if case.past.base else None
+        base = relations.base_view(con, name, published.query(case.past.root)) if published else None
+        if start := case.starts.get(name):
+            rejudges = case.rejudges and (start.is_fed_new_rows or not table.step)
+            sifting = Sifting(con, name, table, start, read.reading, case.past.root, rejudges)
             sifting.begin()
-            related[name] = (merging if table.mode == "merge" else appending)(sifting, base)
-            resource_state = intake.pulled[name].resource_state if name in intake.pulled else None
-            arrivals[name] = Arrival(sifting, read, intake.instances.get(name), resource_state)
+            self._relations[name] = (merging if table.mode == "merge" else appending)(sifting, base)
+            pulled = self._intake.pulled.get(name)
+            self.arrivals[name] = Arrival(
+                sifting, read, self._intake.instances.get(name), pulled.resource_state if pulled else None
+            )
         else:
-            related[name] = relations.replacing(con, name, table, base)
-        relations.show_to_policy_sql(con, name, related[name])
-    return related, arrivals
+            self._relations[name] = relations.replacing(con, name, table, base)
+        relations.show_to_policy_sql(con, name, self._relations[name])
 
 
-def _warnings(case: Case, scope: Scope, decided: Sequence[Decided]) -> tuple[str, ...]:
-    notable = [each.result for each in decided if each.result.status == "warn" or each.finding.deserves_a_look]
-    return (
+def _findings(case: Case, flow: Flow, decided: Sequence[Decided], arrivals: Mapping[str, Arrival]) -> dict[str, object]:
+    scope = flow.scope
+    tables = {name: _table_report(scope, name, arrivals.get(name)) for name in case.policy.tables}
+    state = {name: start.report for name, start in case.starts.items()} | {
+        name: state_report(scope, arrival.sifting, tables[name].quarantined) for name, arrival in arrivals.items()
+    }
+    checks = (*(each.result for each in flow.errors), *(each.result for each in decided))
+    worth_a_look = {each.check.id for each in decided if each.finding.deserves_a_look}
+    warnings = (
         *dropped_tables(case.policy, case.past.base),
         *(warning for start in case.starts.values() for warning in start.change.warnings),
         *(warning for reading in scope.readings.values() for warning in reading.warnings),
-        *(f"{check.id}: {check.message}" for check in notable),
+        *flow.warnings,
+        *(f"{check.id}: {check.message}" for check in checks if check.status == "warn" or check.id in worth_a_look),
     )
+    nodes = counts.measured(case.policy, flow.graph, tables, flow.measured, flow.fed)
+    return {"tables": tables, "nodes": nodes, "checks": checks, "state": state, "warnings": warnings}
+
+
+def _with_step_failure(report: RunReport, flow: Flow) -> RunReport:
+    if report.verdict != "failed":
+        return report
+    broken = flow.errors[-1]
+    if broken.detail:
+        flow.scope.folder.crash.write_text(f"{broken.result.message}\n{broken.detail}\n", "utf-8")
+    error = RunError(code=RECORDS_LOST if broken.has_tripped else "step", message=broken.result.message)
+    return report.model_copy(update={"error": error})
 
 
 def _table_report(scope: Scope, name: str, arrival: Arrival | None) -> TableReport:

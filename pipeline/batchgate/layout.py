@@ -57,6 +57,15 @@ class RunFolder:
         return self.path / "proposal.json"
 
     @property
+    def crash(self) -> Path:
+        return self.path / "crash.txt"
+
+    @property
+    def trace(self) -> Path:
+        """It is no part of the evidence, so that it can be deleted alone."""
+        return self.path / "trace.json"
+
+    @property
     def unrecorded_error(self) -> Path:
         """Why the run broke, when the ledger could not be told."""
         return self.path / "error.json"

@@ -10,7 +10,7 @@ from batchgate.layout import Layout
 from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest
 from batchgate.records import Record
-from batchgate.report import Retention, RunReport
+from batchgate.report import STEP_RULE, Retention, RunReport
 from batchgate.store import Store
 
 
@@ -105,6 +105,8 @@ def _surplus(layout: Layout, ledger: LedgerReader, dataset: str, now: datetime) 
             } - needed
             if not any(path.is_relative_to(folder) for path in needed):
                 surplus.leftovers.add(folder)
+            elif (trace := layout.run(report.run_id).trace).exists():
+                surplus.leftovers.add(trace)
     numbers = {str(manifest.publication) for manifest in history} - {str(manifest.publication) for manifest in kept}
     surplus.leftovers |= {f for f in layout.versions(dataset).glob("*") if f.name.partition("-")[0] in numbers}
     return surplus
@@ -125,8 +127,9 @@ def _keeps_publication(manifest: Manifest, history: list[Manifest], retention: R
 def _keeps_run(report: RunReport, position: int, retention: Retention, now: datetime) -> bool:
     # Rows set aside from a batch that went through exist nowhere else, unless they wait in the table's state.
     waiting = {name for name, state in report.state.items() if state.stays_because != "partial"}
-    holds_quarantine = report.disposition != "blocked" and any(
-        table.quarantined for name, table in report.tables.items() if name not in waiting
+    holds_quarantine = report.disposition != "blocked" and (
+        any(table.quarantined for name, table in report.tables.items() if name not in waiting)
+        or any(check.rule == STEP_RULE and check.status == "warn" for check in report.checks)
     )
     return (
         retention.runs is None

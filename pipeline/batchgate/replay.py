@@ -11,7 +11,7 @@ from batchgate.evidence.libraries import library_versions
 from batchgate.incremental.start import Past, Resuming, plan_starts
 from batchgate.judge import judge
 from batchgate.layout import RunFolder
-from batchgate.policy.load import load_policy
+from batchgate.policy.load import load_policy, with_steps_checked
 from batchgate.policy.model import Policy
 from batchgate.policy.params import resolve_params
 from batchgate.progress import Progress
@@ -114,11 +114,11 @@ def _as_sensitive_as(policy: Policy, recorded: RunReport) -> Policy:
         marked = {c.name.lower() for t in recorded.tables.values() for c in t.columns if c.sensitive}
         masked = {n: c.model_copy(update={"sensitive": True}) for n, c in table.columns.items() if n.lower() in marked}
         tables[name] = table.model_copy(update={"columns": table.columns | masked})
-    return policy.model_copy(update={"tables": tables})
+    return with_steps_checked(policy.model_copy(update={"tables": tables}))
 
 
 def _require_the_same_files(recorded: Policy, other: Policy) -> None:
-    for name, table in other.tables.items():
+    for name, table in other.source_tables.items():
         known = recorded.tables.get(name)
         if known is None or table.source != known.source:
             raise RequestError(
@@ -136,7 +136,7 @@ def _require_the_same_reading(recorded: Policy, other: Policy) -> None:
         zone = policy.timezone if any(c.type.kind == "timestamptz" for c in table.columns.values()) else None
         return columns, zone, table.read, table.extra_columns == "reject"
 
-    for name in other.tables:
+    for name in other.source_tables:
         if reading(other, name) != reading(recorded, name):
             raise RequestError(
                 f"That policy reads '{name}' in another way, and this run's input was not kept. Use `check` on the "

@@ -31,6 +31,9 @@ StateReason = Literal[
 CursorValue = int | str
 """An integer, or a date or time in ISO 8601."""
 
+STEP_RULE = "on_error"
+RECORDS_LOST = "records_lost"
+
 
 class CheckResult(Record):
     id: str
@@ -151,6 +154,18 @@ class TableReport(Record):
     increment: Increment | None = None
 
 
+class NodeReport(Record):
+    """A source, a step or a sink. Its numbers are None if it was not measured."""
+
+    id: str
+    kind: str
+    rows_in: int | None = None
+    rows_out: int | None = None
+    failed: int | None = None
+    ports: dict[str, int] = {}
+    """A route's rows out, by port."""
+
+
 class Retention(Record):
     """What `prune` keeps of a dataset, as its newest run's policy had it. None means all."""
 
@@ -188,6 +203,7 @@ class RunReport(Record):
     retention: Retention = Retention()
     versions: dict[str, str] = {}
     tables: dict[str, TableReport] = {}
+    nodes: tuple[NodeReport, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     state: dict[str, StateReport] = {}
     """By incremental table."""
@@ -216,8 +232,9 @@ class RunReport(Record):
         """What the gate decided, whatever became of the run afterwards."""
         if not self.checks:
             return None
-        if any(check.status == "fail" for check in self.checks):
-            return "rejected"
+        if failed := {check.rule for check in self.checks if check.status == "fail"}:
+            # A batch that the gate rejects may well break a step. It is then the data that needs mending.
+            return "failed" if failed == {STEP_RULE} else "rejected"
         return "inconclusive" if self.blocking else "accepted"
 
     def with_reasons(self, reasons: Mapping[str, StateReason]) -> "RunReport":
@@ -231,7 +248,7 @@ class RunReport(Record):
             if disposition in ("published", "unchanged", None):
                 reason = each.stays_because
             elif outcome in ("failed", "cancelled"):
-                reason = "store_error" if error and error.code == LedgerError.code else each.reason or "failed"
+                reason = _BROKEN.get(error.code if error else "") or each.reason or "failed"
             else:
                 reason = _UNCOMMITTED[disposition]
             is_committed = reason is None and disposition is not None
@@ -239,6 +256,7 @@ class RunReport(Record):
         return self.model_copy(update={"outcome": outcome, "disposition": disposition, "error": error, "state": state})
 
 
+_BROKEN: dict[str, StateReason] = {LedgerError.code: "store_error", RECORDS_LOST: "records_lost"}
 _UNCOMMITTED: dict[str | None, StateReason] = {"blocked": "rejected", "held": "held", "stale": "generation_mismatch"}
 
 
@@ -251,6 +269,8 @@ class RunSummary(Record):
     reference_date: date
     started_at: datetime
     finished_at: datetime | None
+    has_trace: bool = False
+    sample_exhausted: bool = False
 
 
 class Cancelled(KeyboardInterrupt):

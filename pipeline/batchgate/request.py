@@ -15,7 +15,9 @@ from batchgate.incremental.start import Past, Resuming, plan_starts
 from batchgate.layout import RunFolder
 from batchgate.policy.load import PolicyFile, load_policy
 from batchgate.policy.params import resolve_params
+from batchgate.policy.steps.graph import graph_of
 from batchgate.report import Retention, RunReport
+from batchgate.transform import counts
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,11 @@ class Request:
             reference_source=moment.source,
             timezone=policy.timezone,
             params=self.params,
+            nodes=counts.unmeasured(policy, graph_of(policy)),
             state={name: start.report for name, start in starts.items()},
             full_refresh=self.resuming.full_refresh,
             rejudges=self.resuming.rejudge,
-            retention=Retention(**policy.retention.model_dump(exclude={"inputs"})),
+            retention=Retention(**policy.retention.model_dump(exclude={"inputs", "traces"})),
             versions=library_versions(),
             evidence={RunFolder(Path()).policy.name: digests.of_text(self.policy_file.text)},
         )

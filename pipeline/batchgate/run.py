@@ -20,9 +20,11 @@ from batchgate.publish.sealed import repeats
 from batchgate.report import Cancelled, RunError, RunReport
 from batchgate.request import Request
 from batchgate.store import Store
+from batchgate.trace.options import Tracing
+from batchgate.trace.recorder import Recorder
 
 
-def run(store: Store, request: Request, progress: Progress, *, hold: bool) -> RunReport:
+def run(store: Store, request: Request, progress: Progress, *, hold: bool, tracing: Tracing | None) -> RunReport:
     layout = store.layout
     with locks.hold(layout.dataset_lock(request.dataset), lambda: progress.say("Waiting for an earlier run")):
         with store.ledger.reading() as ledger:
@@ -33,19 +35,27 @@ def run(store: Store, request: Request, progress: Progress, *, hold: bool) -> Ru
         with locks.hold(folder.lock):
             durable.write_text(folder.policy, request.policy_file.text)
             store.ledger.write(lambda ledger: ledger.start_run(report))
+            recorder = Recorder(tracing, report) if tracing else None
             try:
-                report = _judge_and_seal(case, report, folder, progress)
+                report = _judge_and_seal(case, report, folder, progress, recorder)
                 _conclude(store, case, report, progress, hold=hold or case.policy.approval == "required")
             except BaseException as error:
                 return _break_off(store, report, error)
             finally:
                 shutil.rmtree(folder.scratch, ignore_errors=True)
+                if recorder:
+                    recorder.save(store, report, case.policy.retention.traces)
         with store.ledger.reading() as ledger:
             return ledger.report(report.run_id)
 
 
-def _judge_and_seal(case: Case, report: RunReport, folder: RunFolder, progress: Progress) -> RunReport:
-    with judge(case, report, folder, progress) as judged:
+def _judge_and_seal(
+    case: Case, report: RunReport, folder: RunFolder, progress: Progress, recorder: Recorder | None
+) -> RunReport:
+    with judge(case, report, folder, progress, for_a_trace=recorder is not None) as judged:
+        if recorder:
+            with progress.stage("trace", "Following the traced records"):
+                recorder.follow(judged)
         with progress.stage("profile", "Profiling"):
             report = profile(judged.scope, judged.report)
         with progress.stage("seal", "Sealing the evidence"):
@@ -61,7 +71,7 @@ def _conclude(store: Store, case: Case, report: RunReport, progress: Progress, *
     def record_verdict(ledger: LedgerWriter) -> None:
         ledger.record_verdict(report)
         if report.verdict != "accepted":
-            ledger.finish_run(report, report.verdict or "inconclusive", "blocked")
+            ledger.finish_run(report, report.verdict or "inconclusive", "blocked", error=report.error)
 
     store.ledger.write(record_verdict)
     if report.verdict != "accepted":

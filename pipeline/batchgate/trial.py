@@ -32,7 +32,7 @@ def try_batch(layout: Layout, request: Request, progress: Progress) -> TrialRepo
         with judge(case, report, folder, progress) as judged:
             sample = sample_rows(folder, judged.report)
     verdict = judged.report.verdict or "inconclusive"
-    report = judged.report.ended(verdict, None if verdict == "accepted" else "blocked")
+    report = judged.report.ended(verdict, None if verdict == "accepted" else "blocked", judged.report.error)
     ending = {
         "finished_at": clock.now(),
         "timings": progress.seconds,

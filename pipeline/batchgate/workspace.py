@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from batchgate.review.export import ExportedRows
     from batchgate.review.page import WrittenReport
     from batchgate.state import DatasetState
+    from batchgate.trace.schema import Trace
     from batchgate.trial import TrialReport
 
 StrPath = str | os.PathLike[str]
@@ -75,6 +76,11 @@ class Workspace:
         rejudge: bool = False,
         force: bool = False,
         hold: bool = False,
+        trace: bool = False,
+        trace_sample: int | None = None,
+        trace_max_records: int | None = None,
+        trace_max_errors: int | None = None,
+        trace_keys: Sequence[str] = (),
         actor: str | None = None,
         on_progress: Listener | None = None,
     ) -> RunReport:
@@ -83,16 +89,19 @@ class Workspace:
         from batchgate.incremental.start import Resuming
         from batchgate.request import Request
         from batchgate.run import run
+        from batchgate.trace.options import tracing_of
 
         resuming = Resuming.of(watermarks, full_refresh, rejudge, force)
         request = Request.of(Path(policy), _path(batch), reference_date, params or {}, resuming, _actor(actor))
+        limits = trace_sample, trace_max_records, trace_max_errors
+        tracing = tracing_of(request.policy_file.policy, trace, *limits, trace_keys)
         if self._is_default and request.policy_file.policy.incremental_tables and not has_ledger(self._layout):
             raise RequestError(
                 f"There is no workspace at {self.path}, and from the wrong folder an incremental policy would load "
                 "everything again. Name the workspace with --workspace or BATCHGATE_WORKSPACE, even to start a new one."
             )
         with self._open(create=True) as store:
-            return run(store, request, Progress(on_progress), hold=hold)
+            return run(store, request, Progress(on_progress), hold=hold, tracing=tracing)
 
     def check(
         self,
@@ -160,7 +169,12 @@ class Workspace:
         with self._reading() as ledger:
             if dataset is not None:
                 ledger.require_dataset(dataset)
-            return ledger.runs(dataset, limit)
+            runs = ledger.runs(dataset, limit)
+        gone = {"has_trace": False, "sample_exhausted": False}
+        return [
+            r.model_copy(update=gone) if r.has_trace and not self._layout.run(r.run_id).trace.exists() else r
+            for r in runs
+        ]
 
     def show(self, run: str) -> RunReport:
         with self._reading() as ledger:
@@ -179,6 +193,20 @@ class Workspace:
         report = self.show(run)
         folder = self._layout.run(report.run_id)
         return failing_rows(folder, report, check=check, limit=limit, per_check=per_check, reveal=reveal)
+
+    def trace(self, run: str, *, reveal: bool = False) -> "Trace":
+        """A traced run's records, with sensitive values masked unless `reveal`."""
+        from batchgate.trace import storage
+
+        with self._open() as store:
+            return storage.read(store, run, reveal=reveal)
+
+    def delete_trace(self, run: str, *, actor: str | None = None) -> None:
+        """The run's report and evidence stay."""
+        from batchgate.trace import storage
+
+        with self._open() as store:
+            storage.delete(store, run, _actor(actor))
 
     def export_rows(
         self, run: str, out: StrPath, *, check: str | None = None, limit: int | None = None, reveal: bool = False

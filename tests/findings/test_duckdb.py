@@ -237,3 +237,12 @@ def test_duckdb_float_sums(rows):
         rows(f"SET threads = {threads}")
         sums.update(rows("SELECT sum(v) FROM t"))
     still(len(sums) > 1, True)
+
+
+def test_duckdb_try(rows):
+    still(rows("SELECT TRY(CAST(x AS INTEGER)) FROM (VALUES ('oops'), (NULL)) AS t(x)"), [(None,), (None,)])
+    still_raises(lambda: rows("SELECT TRY(error('no'))"), "volatile function")
+
+
+def test_duckdb_to_json(rows):
+    still(rows("SELECT to_json({a: 'nan'::DOUBLE, b: 'inf'::DOUBLE, c: 1.50})"), [('{"a":NaN,"b":Infinity,"c":1.5}',)])

@@ -17,6 +17,8 @@ from batchgate.ledger.reader import LedgerReader
 class Claims:
     files: dict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
     """Each path in the workspace, and the digests recorded for it."""
+    traces: dict[Path, set[str]] = field(default_factory=dict)
+    """The same for traces, which anyone may remove."""
     runs: set[str] = field(default_factory=set)
     sealed_runs: set[str] = field(default_factory=set)
     publications: dict[tuple[str, str], int] = field(default_factory=dict)
@@ -45,6 +47,8 @@ def claims_of(ledger: LedgerReader, findings: Findings) -> Claims:
         claims.publications[row.dataset, row.id] = row.number
         for file in manifest.files:
             claims.files[Path(file.path)].add(file.digest)
+    for row in ledger.con.execute(select(schema.traces)).all():
+        claims.traces[Layout.RELATIVE.run(row.run_id).trace] = {row.digest}
     for path in ledger.pruned_paths():
         claims.files.pop(Path(path), None)
     return claims

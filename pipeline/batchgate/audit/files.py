@@ -8,6 +8,7 @@ from pathlib import Path
 
 from batchgate import digests
 
+MISSING = "Missing."
 CHANGED = "Changed: its bytes do not match its recorded digest."
 
 
@@ -40,4 +41,4 @@ def problems(root: Path, recorded: Mapping[Path, set[str]]) -> dict[Path, str]:
 
 def unreadable(error: OSError) -> str:
     is_gone = isinstance(error, FileNotFoundError | NotADirectoryError)
-    return "Missing." if is_gone else f"Cannot be read: {error.strerror}."
+    return MISSING if is_gone else f"Cannot be read: {error.strerror}."

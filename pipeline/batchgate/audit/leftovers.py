@@ -20,7 +20,8 @@ def note(layout: Layout, claims: Claims, unfinished: Sequence[str], findings: Fi
         findings.note(path.relative_to(layout.root), _UNNAMED)
     for run_id in sorted(claims.sealed_runs):
         for path in sorted(_files_in(layout.run(run_id).path)):
-            if (relative := path.relative_to(layout.root)) not in claims.files and path != layout.run(run_id).lock:
+            relative = path.relative_to(layout.root)
+            if relative not in claims.files and relative not in claims.traces and path != layout.run(run_id).lock:
                 findings.note(relative, "It was added after the run was sealed, and is not evidence.")
 
 

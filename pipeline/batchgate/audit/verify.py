@@ -43,6 +43,9 @@ def _check(layout: Layout, checkpoint: Checkpoint | None, findings: Findings) ->
         leftovers.note(layout, claims, history.ledger.unfinished_runs(), findings)
         live.check(layout, shown, history.ledger, claims, findings)
         problems = files.problems(layout.root, claims.files)
+        problems |= {
+            path: why for path, why in files.problems(layout.root, claims.traces).items() if why != files.MISSING
+        }
         # A prune may have run since the snapshot.
         with ledger.reading() as stored:
             since = stored.pruned_paths() - pruned_before

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from batchgate.cli import audit, datasets, deciding, demo, gating, learning, review, runs, state, upkeep
+from batchgate.cli import audit, datasets, deciding, demo, gating, learning, review, runs, state, tracing, upkeep
 from batchgate.cli.options import WorkspaceDir
 from batchgate.version import __version__
 
@@ -54,6 +54,7 @@ app.add_typer(runs_app, name="runs")
 runs_app.command("list")(runs.list_runs)
 runs_app.command("show")(runs.show)
 runs_app.command("rows")(runs.rows)
+runs_app.command("trace")(tracing.trace)
 app.add_typer(audit_app, name="audit")
 audit_app.command("log")(audit.log)
 audit_app.command("verify")(audit.verify)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchgate.cli import terminal, verdict
+from batchgate.cli import terminal, tracing, verdict
 from batchgate.cli.options import (
     Actor,
     AsJson,
@@ -41,6 +41,19 @@ def run(
     rejudge: Rejudge = False,
     force: Force = False,
     hold: Annotated[bool, typer.Option("--hold", help="Keep an accepted batch until `publish`.")] = False,
+    trace: Annotated[
+        bool, typer.Option("--trace", help="Follow records through the run. It keeps clear values.")
+    ] = False,
+    trace_sample: Annotated[int | None, typer.Option(metavar="N", help="Records of each source. Default: 100.")] = None,
+    trace_max_records: Annotated[
+        int | None, typer.Option(metavar="N", help="Read and derived. Default: 1,000.")
+    ] = None,
+    trace_max_errors: Annotated[
+        int | None, typer.Option(metavar="N", help="Outside the sample. Default: 1,000.")
+    ] = None,
+    trace_keys: Annotated[
+        list[str] | None, typer.Option("--trace-key", metavar="TABLE.COLUMN=VALUE", help="Follow this record.")
+    ] = None,
     actor: Actor = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
@@ -64,6 +77,11 @@ def run(
                     rejudge=rejudge,
                     force=force,
                     hold=hold,
+                    trace=trace,
+                    trace_sample=trace_sample,
+                    trace_max_records=trace_max_records,
+                    trace_max_errors=trace_max_errors,
+                    trace_keys=trace_keys or (),
                     actor=actor,
                     on_progress=listener,
                 )
@@ -75,6 +93,8 @@ def run(
                 terminal.say(report.error.message, errors=True)
         else:
             verdict.show_run(here, report)
+        if trace:
+            tracing.announce(here, report.run_id)
     raise typer.Exit(exit_code(report))
 
 

@@ -13,7 +13,7 @@ WHY = {
     "held": "the batch waits for `publish`",
     "failed": "the run broke",
     "partial": "rows were set aside, so mend them at the source or set `commit_on: partial`",
-    "records_lost": "a step gave up on rows without keeping them",
+    "records_lost": "a step went past its `max_errors`",
     "skipped": "the source was not read",
     "no_records": "the source gave no rows",
     "generation_mismatch": "the state moved while the run was in flight",

@@ -38,7 +38,7 @@ def list_runs(
         most = limit or _LISTED_RUNS
         runs = here.workspace.runs(dataset, limit=most + 1)
         terminal.table(
-            ["run", "dataset", "reference", "outcome", ""],
+            ["run", "dataset", "reference", "outcome", "", "trace" * any(run.has_trace for run in runs[:most])],
             (
                 [
                     text(run.run_id),
@@ -46,6 +46,7 @@ def list_runs(
                     text(run.reference_date),
                     text(run.outcome, verdict.STYLES[run.outcome]),
                     text(f"publication {run.publication}" if run.publication else run.disposition or ""),
+                    text("yes, capped" if run.sample_exhausted else "yes" if run.has_trace else ""),
                 ]
                 for run in runs[:most]
             ),

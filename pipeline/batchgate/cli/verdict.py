@@ -15,7 +15,7 @@ from batchgate.errors import RequestError
 
 if TYPE_CHECKING:
     from batchgate.evidence.rows import FailingRow
-    from batchgate.report import CheckResult, RunReport
+    from batchgate.report import CheckResult, NodeReport, RunReport
     from batchgate.status import Live
     from batchgate.trial import TrialReport
 
@@ -57,9 +57,12 @@ def show_verdict(report: "RunReport", sample: Iterable["FailingRow"], *, is_reco
     origin = " (now)" if report.reference_source == "clock" else ""
     run = f"run {report.run_id}, " if is_recorded else ""
     say(text(f"{run}reference date {report.reference_date}{origin}", "dim"))
-    if report.error:
+    if report.error and all(check.message != report.error.message for check in report.blocking):
         say()
         say(report.error.message)
+    if any(node.kind not in ("source", "sink") for node in report.nodes):
+        say()
+        _show_nodes(report.nodes)
     increments.show(report)
     by_check = defaultdict(list)
     for row in sample:
@@ -83,6 +86,15 @@ def show_checks(checks: Sequence["CheckResult"]) -> None:
         ["status", "check", "observed", "expected"],
         ([text(c.status, STYLES[c.status]), text(c.id), text(c.observed_text), text(c.expected)] for c in checks),
     )
+
+
+def _show_nodes(nodes: Sequence["NodeReport"]) -> None:
+    def row(node: "NodeReport") -> list[Text]:
+        counts = (text("-" if n is None else f"{n:,}") for n in (node.rows_in, node.rows_out, node.failed))
+        ports = ", ".join(f"{port} {rows:,}" for port, rows in node.ports.items())
+        return [text(node.id), text(node.kind, "dim"), *counts, text(ports, "dim")]
+
+    terminal.table(["node", "", "in", "out", "failed", ""], map(row, nodes))
 
 
 def describe_live(live: "Live") -> str:

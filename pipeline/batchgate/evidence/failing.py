@@ -1,6 +1,7 @@
 """Keep every failing row, with its file, its line and its cells as they were written."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,11 +14,23 @@ from batchgate.gate.check import Returned
 from batchgate.gate.scope import Scope
 from batchgate.gate.verdict import Decided
 from batchgate.layout import writable
-from batchgate.sources.cells import Cells
+from batchgate.sources.cells import WrittenCells
 from batchgate.sources.table import ReadTable
 
 
-def keep_failing_rows(scope: Scope, tables: Mapping[str, ReadTable], decided: Sequence[Decided]) -> None:
+@dataclass(frozen=True)
+class OwnRows:
+    """Failing rows that are no table's."""
+
+    check: str
+    query: str
+    """For the file, the line and the cells."""
+    masked: tuple[str, ...]
+
+
+def keep_failing_rows(
+    scope: Scope, tables: Mapping[str, ReadTable], decided: Sequence[Decided], others: Sequence[OwnRows]
+) -> None:
     listings: dict[str, Listing] = {}
 
     def new_file(checks: Sequence[str], masked: Sequence[str]) -> Path:
@@ -42,6 +55,9 @@ def keep_failing_rows(scope: Scope, tables: Mapping[str, ReadTable], decided: Se
             elif (private := each.finding.private) and each.check.id not in listings:
                 masked = list(private) if each.check.sensitive_inputs(scope) else []
                 _write_notes(each.check.id, [private], new_file([each.check.id], masked))
+    for other in others:
+        query = f"SELECT {quoting.text(other.check)} AS {CHECK}, * FROM ({other.query}) AS own({FILE}, {LINE})"
+        engine.write_parquet(scope.con, query, new_file([other.check], other.masked))
     if listings:
         (scope.folder.failing / Index.NAME).write_text(Index(checks=listings).model_dump_json(indent=1), "utf-8")
 
@@ -53,7 +69,7 @@ def _write_notes(check: str, rows: Sequence[Mapping[str, object]], path: Path) -
         pq.write_table(pa.Table.from_pylist([{CHECK: check, **row} for row in rows], pa.schema(fields)), file)
 
 
-def _write_rows(scope: Scope, name: str, cells: Cells, failing: Sequence[Decided], path: Path) -> None:
+def _write_rows(scope: Scope, name: str, cells: WrittenCells, failing: Sequence[Decided], path: Path) -> None:
     con = scope.con
     con.execute(f"CREATE OR REPLACE TABLE work.failing (id VARCHAR, {ROW} BIGINT)")
     for each in failing:
@@ -70,7 +86,7 @@ def _write_rows(scope: Scope, name: str, cells: Cells, failing: Sequence[Decided
     engine.write_parquet(con, " UNION ALL ".join(queries), path)
 
 
-def _write_returned(scope: Scope, decided: Decided, returned: Returned, cells: Cells, path: Path) -> None:
+def _write_returned(scope: Scope, decided: Decided, returned: Returned, cells: WrittenCells, path: Path) -> None:
     """A query's row gets a line if exactly one row of the batch has its identity."""
     origins = f"(SELECT NULL::VARCHAR AS {FILE}, NULL::BIGINT AS {LINE}) AS origins ON TRUE"
     if identity := returned.identity:

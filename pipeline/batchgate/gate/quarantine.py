@@ -25,15 +25,19 @@ def set_rows_aside(scope: Scope, checks: Sequence[RowCheck]) -> dict[str, Findin
         findings |= found
     for id_, finding in findings.items():
         findings[id_] = replace(finding, origins=f"SELECT {ROW} FROM {SET_ASIDE} WHERE check_id = {quoting.text(id_)}")
-    return findings | _beyond_quarantine(scope, [c for c in checks if findings[c.id].result in ("met", "notable")])
+    return findings
 
 
-def _beyond_quarantine(scope: Scope, checks: Sequence[RowCheck]) -> dict[str, Finding]:
-    """Published rows cannot be set aside, and in a merge an older version takes the place of one that is."""
+def beyond_quarantine(scope: Scope, checks: Sequence[RowCheck]) -> dict[str, Finding]:
+    """Published rows cannot be set aside, and in a merge an older version takes the place of one that is.
+
+    A step may also have sent a parent back to wait, after its children were judged.
+    """
     strict = [
         replace(check, on_fail="reject", tolerate=None)
         for check in checks
-        if not check.judges_only_new_rows and scope.policy.tables[check.table].is_incremental
+        if not check.judges_only_new_rows and scope.policy.incremental_tables
+        if scope.policy.steps or scope.policy.tables[check.table].is_incremental
     ]
     advice = "A quarantine cannot mend that, as it leaves published rows alone. Mend the source, or use --full-refresh."
     return {

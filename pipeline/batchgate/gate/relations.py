@@ -29,8 +29,9 @@ def base_view(con: Connection, name: str, query: str) -> str:
     return create(con, "base", name, query, options="WITH (DEFER_BINDING)")
 
 
-def not_set_aside(name: str, table: Table) -> list[str]:
-    return [f"{ROW} NOT IN ({set_aside_rows(name)})"] if any(c.on_fail == "quarantine" for c in table.checks) else []
+def not_set_aside(name: str, table: Table, *, has_steps: bool = False) -> list[str]:
+    can_be = has_steps or any(check.on_fail == "quarantine" for check in table.checks)
+    return [f"{ROW} NOT IN ({set_aside_rows(name)})"] if can_be else []
 
 
 def candidate_where(name: str, conditions: Sequence[str]) -> str:

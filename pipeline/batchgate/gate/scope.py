@@ -38,6 +38,8 @@ class Relations:
     """The table as consumers would see it."""
     base: str | None
     """The table in the live publication."""
+    standing: str | None = None
+    """In a merge, `arriving` and the deletes that take effect."""
     is_delete: str | None = None
     """A condition on a row of `batch`."""
 

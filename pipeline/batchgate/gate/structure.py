@@ -31,6 +31,8 @@ class SchemaCheck(Check):
             message = " ".join(defect.message for defect in reading.defects[:_QUOTED_DEFECTS])
             more = f" And {count - _QUOTED_DEFECTS:,} more." if count > _QUOTED_DEFECTS else ""
             return Finding(result="broken", message=message + more, observed=count, unit="faults")
+        if reading.rows is None:
+            return Finding(result="skipped", message="Its step did not run.")
         if reading.extra_columns and self.warns_of_extra_columns:
             return Finding(
                 result="notable",

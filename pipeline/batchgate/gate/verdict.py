@@ -1,11 +1,12 @@
 """Run the gate."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from batchgate.gate.check import Check, Finding, RowCheck
 from batchgate.gate.evaluate import evaluate
 from batchgate.gate.plan import checks_of
-from batchgate.gate.quarantine import set_rows_aside
+from batchgate.gate.quarantine import beyond_quarantine, set_rows_aside
 from batchgate.gate.scope import Scope
 from batchgate.report import CheckResult, Status
 
@@ -25,11 +26,27 @@ class Decided:
     finding: Finding
 
 
-def run_gate(scope: Scope) -> list[Decided]:
-    checks = checks_of(scope.policy)
-    findings = set_rows_aside(scope, [c for c in checks if isinstance(c, RowCheck) and c.on_fail == "quarantine"])
-    findings |= evaluate(scope, [check for check in checks if check.id not in findings])
-    return [Decided(check, _result(check, findings[check.id]), findings[check.id]) for check in checks]
+class Gate:
+    """A table's quarantine runs before any step reads it. The other checks wait for every table."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._checks = checks_of(scope.policy)
+        self._quarantining = [c for c in self._checks if isinstance(c, RowCheck) and c.on_fail == "quarantine"]
+        self._findings: dict[str, Finding] = {}
+
+    def set_aside(self, tables: Iterable[str]) -> None:
+        wanted = set(tables)
+        due = [check for check in self._quarantining if check.table in wanted and check.id not in self._findings]
+        self._findings |= set_rows_aside(self._scope, due)
+
+    def decide(self) -> list[Decided]:
+        findings = dict(self._findings)
+        findings |= beyond_quarantine(
+            self._scope, [check for check in self._quarantining if findings[check.id].result in ("met", "notable")]
+        )
+        findings |= evaluate(self._scope, [check for check in self._checks if check.id not in findings])
+        return [Decided(check, _result(check, findings[check.id]), findings[check.id]) for check in self._checks]
 
 
 def _result(check: Check, finding: Finding) -> CheckResult:

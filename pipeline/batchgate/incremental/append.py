@@ -26,8 +26,8 @@ def appending(sifting: Sifting, base: str | None) -> Relations:
 def may_repeat(sifting: Sifting) -> bool:
     state, table = sifting.start.state, sifting.table
     # A file's rows come once, and are the twins of any that are equal.
-    is_read_again = (state.expects_repeats or state.mode == "replace") and table.source_kind != "file"
-    return bool(table.watermark or is_read_again)
+    is_read_again = (state.expects_repeats or state.mode == "replace") and table.source_kind not in ("file", "step")
+    return bool(table.watermark or is_read_again) and not sifting.start.is_fed_new_rows
 
 
 def _require_known_again(sifting: Sifting) -> None:

@@ -59,7 +59,7 @@ def asked_of(table: Table, timezone: str, params: Mapping[str, str]) -> dict[str
         zone = timezone if column.type.kind == "timestamptz" else None
         if read or zone or column.format or column.null_values:
             asked[f"column {name.lower()}"] = digest(read, zone, column.format, column.null_values)
-    if table.source and table.source_kind != "file" and table.watermark:
+    if table.source and table.source_kind not in ("file", "step") and table.watermark:
         source = table.source.model_dump(mode="json", exclude_defaults=True)[table.source_kind]
         request = [source.get(key) for key in ("query", "params", "body", "data")] if isinstance(source, dict) else None
         asked["request"] = digest(request, dict(params), table.source.rest.url if table.source.rest else None)
@@ -70,7 +70,7 @@ def with_asking(change: Change, name: str, table: Table, state: SourceState, ask
     """A published row stays as it was read, and a watermark does not know what it was the watermark of."""
     if state.mode == "replace":
         return change
-    if state.watermark and table.mode == "append" and not table.watermark and table.source_kind != "file":
+    if state.watermark and table.mode == "append" and not table.watermark and table.source_kind not in ("file", "step"):
         raise RequestError(
             f"Without its `watermark`, '{name}' would get its source's rows again. Put it back. {REBUILD}"
         )

@@ -20,7 +20,7 @@ def merging(sifting: Sifting, base: str | None) -> Relations:
     # A tie stays whole, deletes and all, so that `key` fails on it.
     arriving = sifting.create("arriving", f"FROM {winners} WHERE NOT {is_delete or 'FALSE'} OR {is_tied}")
     if matched is None or sifting.start.history is None:
-        return replace(sifting.relations(batch, arriving, None, base), is_delete=is_delete)
+        return replace(sifting.relations(batch, arriving, None, base), standing=winners, is_delete=is_delete)
     leaving = sifting.create("leaving", f"FROM {matched} SEMI JOIN {winners} AS _bg_new USING ({key})")
     paths = {path for (path,) in sifting.con.execute(f"SELECT DISTINCT {FILE} FROM {leaving}").fetchall()}
     touched = [file for file in sifting.start.history.files if str(sifting.root / file.path) in paths]
@@ -28,7 +28,9 @@ def merging(sifting: Sifting, base: str | None) -> Relations:
     parts = [sifting.history(untouched)] if untouched else []
     parts += [f"{sifting.history(touched)} ANTI JOIN {leaving} AS _bg_old USING ({key})"] if touched else []
     kept = sifting.create("kept", " UNION ALL ".join(map(sifting.for_the_gate, parts)))
-    return replace(sifting.relations(batch, arriving, kept, base), leaving=leaving, is_delete=is_delete)
+    return replace(
+        sifting.relations(batch, arriving, kept, base), leaving=leaving, standing=winners, is_delete=is_delete
+    )
 
 
 def winning_deletes(sifting: Sifting) -> str | None:
@@ -60,7 +62,7 @@ def _drop_what_is_not_newer(sifting: Sifting, is_delete: str | None) -> str:
 def _rank_versions(sifting: Sifting) -> tuple[str, str]:
     """Conditions for a row that stands, and for one that ties. They follow the quarantine as it sets rows aside."""
     table, key = sifting.table, quoting.names(sifting.table.key)
-    not_set_aside = relations.not_set_aside(sifting.name, table)
+    not_set_aside = sifting.not_set_aside()
     is_new = quoting.all_of([*sifting.not_dropped(), *not_set_aside])
     # A re-read row takes part. Two rows that tie would otherwise replace each other, run after run.
     ordered = [f"{quoting.name(table.cursor)} IS NOT NULL"] if table.cursor else []

@@ -110,7 +110,8 @@ def _state(scope: Scope, arrival: Arrival, parts: Parts, report: RunReport) -> S
     is_file, stays = table.source_kind == "file", told.stays_because in ("partial", "records_lost", "skipped")
     # A backfill reads rows that the next run will not.
     comes_again = stays and not is_file and not report.rejudges and told.origin != "override"
-    adds = bool(report.tables[sifting.name].quarantined) and not comes_again
+    # What a step makes is made again from the row that waits at its source.
+    adds = bool(report.tables[sifting.name].quarantined) and not comes_again and not table.step
     has_not_read = report.rejudges or not sifting.reading.rows
     assert arrival.read.cells
     return SourceState(

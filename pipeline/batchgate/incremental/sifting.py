@@ -45,7 +45,7 @@ class Sifting:
     @property
     def is_once_only(self) -> bool:
         """A file, or a source that remembers its place, will not give a late row twice."""
-        return self.table.source_kind == "file" or self.reading.keeps_own_place
+        return self.table.source_kind in ("file", "step") or self.reading.keeps_own_place
 
     def is_before(self, value: Cursor | None) -> str:
         if self.table.cursor is None or value is None:
@@ -58,6 +58,9 @@ class Sifting:
     def not_dropped(self, but: str = "") -> list[str]:
         rows = f"SELECT {ROW} FROM {self.dropped} WHERE why <> {quoting.text(but)}"
         return [f"{ROW} NOT IN ({rows})"] if self.con.execute(f"{rows} LIMIT 1").fetchall() else []
+
+    def not_set_aside(self) -> list[str]:
+        return relations.not_set_aside(self.name, self.table, has_steps=self.start.is_linked)
 
     def remaining(self, *conditions: str) -> str:
         return relations.candidate_where(self.name, [*self.not_dropped(), *conditions])
@@ -90,7 +93,7 @@ class Sifting:
         return f"SELECT {as_declared(self.table.schema_columns)}, {PUBLISHED_ROW}::BIGINT AS {ROW} FROM {history}"
 
     def batch(self) -> str:
-        return self.create("batch", self.remaining(*relations.not_set_aside(self.name, self.table)))
+        return self.create("batch", self.remaining(*self.not_set_aside()))
 
     def relations(self, batch: str, arriving: str, kept: str | None, base: str | None) -> Relations:
         whole = self.create("would_publish", f"FROM {kept} UNION ALL FROM {arriving}") if kept else arriving

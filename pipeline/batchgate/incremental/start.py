@@ -13,6 +13,7 @@ from batchgate.ledger.reader import LedgerReader, StoredState
 from batchgate.manifest import Manifest, PublishedTable, SourceState
 from batchgate.policy.digest import digest_of
 from batchgate.policy.model import Policy, Table
+from batchgate.policy.steps.graph import graph_of
 from batchgate.report import Mode, RunReport, StateReport
 
 
@@ -65,20 +66,21 @@ class Resuming:
     def fitted_to(self, policy: Policy) -> "Resuming":
         if self.refreshes_all:
             return replace(self, full_refresh=tuple(policy.tables), refreshes_all=False).fitted_to(policy)
-        marked = [name for name, table in policy.tables.items() if table.watermark]
+        marked = [name for name, table in policy.source_tables.items() if table.watermark]
         for name in self.watermarks:
             if name not in marked:
                 raise RequestError(f"No table with a watermark is named '{name}'. {wording.suggestion(name, marked)}")
         for name in self.full_refresh:
             if name not in policy.tables:
                 raise RequestError(f"No table is named '{name}'. {wording.suggestion(name, policy.tables)}")
-        if self.watermarks.keys() & set(self.full_refresh):
+        linked = graph_of(policy).with_linked(self.full_refresh)
+        if self.watermarks.keys() & linked:
             raise RequestError("A full refresh reads from the start, and --watermark would leave rows out. Give one.")
         if self.rejudge and (self.watermarks or self.full_refresh):
             raise RequestError("--rejudge reads no incremental source. Leave out --watermark and --full-refresh.")
         if self.force and not self.watermarks:
             raise RequestError("--force goes with --watermark.")
-        return self
+        return replace(self, full_refresh=tuple(name for name in policy.tables if name in linked))
 
 
 @dataclass(frozen=True)
@@ -95,19 +97,31 @@ class Start:
     """Why the stored watermark is of no use for this cursor."""
     change: Change = field(default_factory=Change)
     files: known_files.Survey = field(default_factory=known_files.Survey)
+    is_linked: bool = False
+    """Steps pass new rows from it, or to it."""
+    is_fed_new_rows: bool = False
+    """The re-read ones were dropped before its steps."""
 
 
 def plan_starts(
     policy: Policy, past: Past, resuming: Resuming, batch: Path | None, params: Mapping[str, str]
 ) -> dict[str, Start]:
-    starts = {}
+    starts, graph = {}, graph_of(policy)
+    linked = {root for id_ in graph.nodes for root in graph.roots[id_]}
     for name, table in policy.tables.items():
         if table.is_incremental:
-            starts[name] = _start(policy, name, past, resuming, batch, params)
+            start, is_fed = _start(policy, name, past, resuming, batch, params), bool(graph.roots_of(name))
+            starts[name] = replace(start, is_linked=is_fed or name in linked, is_fed_new_rows=is_fed)
         elif (mode := past.published_mode(name)) != "replace" and name not in resuming.full_refresh:
             raise RequestError(
                 f"'{name}' was built up with `mode: {mode}`, and one batch would now replace it all. "
                 "Put the mode back, or run once with --full-refresh."
+            )
+    for name, start in starts.items():
+        if start.history is None and (older := [root for root in graph.roots_of(name) if starts[root].history]):
+            raise RequestError(
+                f"'{name}' is new, and its steps would give it none of the rows that '{older[0]}' already holds. "
+                f"Run once with --full-refresh --table {name}, which reads that source again."
             )
     if resuming.rejudge and not any(start.state.quarantined for start in starts.values()):
         raise RequestError(

@@ -12,7 +12,7 @@ from batchgate.incremental.parts import Parts
 from batchgate.incremental.sifting import Sifting
 from batchgate.manifest import PublishedTable
 from batchgate.report import ColumnSchema
-from batchgate.sources.cells import Cells
+from batchgate.sources.cells import WrittenCells
 from batchgate.sources.context import Header, OpenFile, ReadContext
 
 # The cells are a map, so that the files keep one schema while the policy changes.
@@ -43,7 +43,9 @@ def open_waiting(context: ReadContext, waiting: PublishedTable, root: Path) -> O
     return OpenFile("quarantine", header, None, lambda: records, is_typed=True)
 
 
-def still_waiting(scope: Scope, sifting: Sifting, cells: Cells, parts: Parts, *, adds: bool) -> PublishedTable | None:
+def still_waiting(
+    scope: Scope, sifting: Sifting, cells: WrittenCells, parts: Parts, *, adds: bool
+) -> PublishedTable | None:
     """`adds` is whether this batch's quarantined rows join them."""
     before = sifting.start.state.quarantined
     if (after := _next(scope, sifting, cells, parts, adds)) is None:
@@ -53,7 +55,7 @@ def still_waiting(scope: Scope, sifting: Sifting, cells: Cells, parts: Parts, *,
     return after.model_copy(update={"columns": tuple(c.model_copy(update={"sensitive": is_secret}) for c in _COLUMNS)})
 
 
-def _next(scope: Scope, sifting: Sifting, cells: Cells, parts: Parts, adds: bool) -> PublishedTable | None:
+def _next(scope: Scope, sifting: Sifting, cells: WrittenCells, parts: Parts, adds: bool) -> PublishedTable | None:
     before = None if sifting.rejudges else sifting.start.state.quarantined
     if not adds and (before is None or not sifting.reading.rows):
         return before
@@ -86,7 +88,7 @@ def _next(scope: Scope, sifting: Sifting, cells: Cells, parts: Parts, adds: bool
     return parts.extended(before, _COLUMNS, _in_order(fresh) if adds else None)
 
 
-def _as_waiting(scope: Scope, sifting: Sifting, cells: Cells, conditions: list[str]) -> str:
+def _as_waiting(scope: Scope, sifting: Sifting, cells: WrittenCells, conditions: list[str]) -> str:
     """A spelling was inferred from the whole file and may not be from a few rows, so its result is kept too."""
     columns, typed = list(sifting.table.columns), []
     inferred = [column for column in columns if column in sifting.reading.spellings]

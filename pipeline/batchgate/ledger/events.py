@@ -19,6 +19,8 @@ Kind = Literal[
     "state_reset",
     "quarantine_discarded",
     "pruned",
+    "trace_saved",
+    "trace_deleted",
 ]
 
 

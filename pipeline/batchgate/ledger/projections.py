@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from batchgate.ledger.events import Event
-from batchgate.ledger.schema import datasets, pruned, publications, runs, state_changes, states
+from batchgate.ledger.schema import datasets, pruned, publications, runs, state_changes, states, traces
 
 
 def apply(con: Connection, event: Event) -> None:
@@ -30,6 +30,11 @@ def apply(con: Connection, event: Event) -> None:
             _move_states(con, event)
         case "state_committed" | "state_reset" | "quarantine_discarded":
             _move_states(con, event)
+        case "trace_saved":
+            saved = {column: event.data[column] for column in ("digest", "sample_exhausted")}
+            con.execute(insert(traces).values(**saved, run_id=event.run_id, dataset=event.dataset, seq=event.seq))
+        case "trace_deleted":
+            con.execute(delete(traces).where(traces.c.run_id == event.run_id))
         case "pruned":
             _forget_pruned(con, event.data["paths"])
             con.execute(insert(pruned), [{"path": path} for path in event.data["paths"]])

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, LargeBinary, and_, cast, select
 from batchgate import wording
 from batchgate.errors import RequestError
 from batchgate.ledger.events import Event
-from batchgate.ledger.schema import datasets, events, pruned, publications, runs, state_changes, states
+from batchgate.ledger.schema import datasets, events, pruned, publications, runs, state_changes, states, traces
 from batchgate.manifest import Manifest, SourceState
 from batchgate.report import RunReport, RunSummary
 
@@ -109,9 +109,19 @@ class LedgerReader:
 
     def runs(self, dataset: str | None = None, limit: int | None = None) -> list[RunSummary]:
         """Newest first."""
-        query = select(runs).order_by(runs.c.start_seq.desc()).limit(limit)
+        traced = (
+            traces.c.run_id.is_not(None).label("has_trace"),
+            traces.c.sample_exhausted.is_(True).label("sample_exhausted"),
+        )
+        query = select(runs, *traced).outerjoin(traces, traces.c.run_id == runs.c.run_id)
+        query = query.order_by(runs.c.start_seq.desc()).limit(limit)
         rows = self.con.execute(query.where(runs.c.dataset == dataset) if dataset else query)
         return [RunSummary.model_validate(dict(row)) for row in rows.mappings()]
+
+    def traces(self, dataset: str) -> dict[str, str]:
+        """Each one's digest, by run, newest first. Its file may have been removed by hand."""
+        query = select(traces.c.run_id, traces.c.digest).where(traces.c.dataset == dataset)
+        return dict(self.con.execute(query.order_by(traces.c.seq.desc())).all())
 
     def pruned_paths(self) -> set[str]:
         """Relative to the workspace."""

@@ -1,8 +1,8 @@
 """The ledger's tables. A change here needs a migration, and REVISION must name it."""
 
-from sqlalchemy import Column, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, MetaData, Table, Text
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 
@@ -66,6 +66,16 @@ state_changes = Table(
     Column("seq", Integer, ForeignKey("events.seq"), primary_key=True, autoincrement=False),
     Column("table_name", Text, primary_key=True),
     Column("generation", Integer, nullable=False),
+)
+
+traces = Table(
+    "traces",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("dataset", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("sample_exhausted", Boolean, nullable=False),
+    Column("seq", Integer, ForeignKey("events.seq"), nullable=False),
 )
 
 pruned = Table("pruned", metadata, Column("path", Text, primary_key=True))

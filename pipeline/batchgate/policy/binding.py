@@ -1,6 +1,6 @@
 """Try a policy's SQL on empty tables, so that a wrong name or type is an error in the policy and not in a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import duckdb
 
@@ -10,7 +10,7 @@ from batchgate.policy.document import Problem
 from batchgate.policy.model import Policy
 from batchgate.policy.sql import PolicySql
 
-_ONLY_TABLES = "Policy SQL reads only the policy's tables, not files or DuckDB's catalog. Declare the data as a table."
+ONLY_TABLES = "Policy SQL reads only the policy's tables, not files or DuckDB's catalog. Declare the data as a table."
 _INTERNAL = ("duckdb_", "pg_", "pragma_", "sqlite_")
 _NUMBERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "DECIMAL", "FLOAT", "DOUBLE")
 
@@ -24,8 +24,7 @@ def sql_problems(policy: Policy) -> Iterator[Problem]:
     ]
     if not written:
         return
-    variables = {"reference_date": "NULL::DATE", "reference_time": "NULL::TIMESTAMPTZ"}
-    variables |= {name: f"NULL::{param.type.sql}" for name, param in policy.params.items()}
+    variables = null_variables(policy)
     with engine.connect() as con:
         for name, table in policy.tables.items():
             columns = ", ".join(f"{quoting.name(column)} {rules.type.sql}" for column, rules in table.columns.items())
@@ -33,12 +32,30 @@ def sql_problems(policy: Policy) -> Iterator[Problem]:
         engine.close_off(con)
         declared = {name.lower() for name in policy.tables}
         for name, index, key, sql in written:
-            is_internal = any(table.startswith(_INTERNAL) for table in sql.tables - declared)
             whole_row = {"*", name.lower()} - {column.lower() for column in policy.tables[name].columns}
             if key in ("assert", "where") and sql.outer_names & whole_row:
                 yield ("tables", name, "checks", index, key), "Name the columns here. For whole rows, use `sql`."
-            elif problem := _ONLY_TABLES if is_internal else _problem(con, name, key, sql, variables):
+            elif (
+                problem := ONLY_TABLES
+                if is_internal(sql.tables - declared)
+                else _problem(con, name, key, sql, variables)
+            ):
                 yield ("tables", name, "checks", index, key), problem
+
+
+def null_variables(policy: Policy) -> dict[str, str]:
+    variables = {"reference_date": "NULL::DATE", "reference_time": "NULL::TIMESTAMPTZ"}
+    return variables | {name: f"NULL::{param.type.sql}" for name, param in policy.params.items()}
+
+
+def is_internal(tables: Iterable[str]) -> bool:
+    return any(table.startswith(_INTERNAL) for table in tables)
+
+
+def explain(error: duckdb.Error) -> str:
+    if isinstance(error, duckdb.PermissionException):
+        return ONLY_TABLES
+    return " ".join(str(error).partition("\n\nLINE")[0].partition(" Error: ")[2].split())
 
 
 def _problem(con: Connection, table: str, key: str, sql: PolicySql, variables: dict[str, str]) -> str | None:
@@ -51,10 +68,8 @@ def _problem(con: Connection, table: str, key: str, sql: PolicySql, variables: d
         described = con.execute(
             f"DESCRIBE {queries.get(key, f'SELECT {bound} FROM {source} WHERE {bound}')}"
         ).fetchall()
-    except duckdb.PermissionException:
-        return _ONLY_TABLES
     except duckdb.Error as error:
-        return " ".join(str(error).partition("\n\nLINE")[0].partition(" Error: ")[2].split())
+        return explain(error)
     kind = " and ".join(column[1] for column in described)
     if key == "metric" and (len(described) != 1 or "[" in kind or not kind.removeprefix("U").startswith(_NUMBERS)):
         return f"A metric is one number, such as sum(amount). This gives {kind}."

@@ -13,6 +13,8 @@ _NO_EFFECT = {
     "approval": True,
     "retention": True,
     "params": {"__all__": {"description"}},
+    "steps": {"__all__": {"description"}},
+    "pipelines": {"__all__": {"description": True, "steps": {"__all__": {"description"}}}},
     "tables": {
         "__all__": {
             "description": True,
@@ -25,7 +27,10 @@ _NO_EFFECT = {
 
 def digest_of(policy: Policy) -> str:
     meaning = policy.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=_NO_EFFECT)  # type: ignore[arg-type]
+    # The order of these mappings shows in the result.
     for table in meaning["tables"].values():
-        # The one mapping whose order shows in the published table.
         table["columns"] = list(table["columns"].items())
+    for holder in (meaning, *meaning.get("pipelines", {}).values()):
+        for step in holder.get("steps", {}).values():
+            step |= {key: list(step[key].items()) for key in ("map", "aggregate", "route") if key in step}
     return digests.of_text(digests.canonical_json(meaning))

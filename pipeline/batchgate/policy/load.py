@@ -15,7 +15,8 @@ from batchgate.policy.binding import sql_problems
 from batchgate.policy.digest import digest_of
 from batchgate.policy.document import Document, Location, Problem
 from batchgate.policy.model import Policy
-from batchgate.policy.resolve import resolve
+from batchgate.policy.resolve import name_problems, resolve
+from batchgate.policy.steps.nodes import StepProblem
 
 MAX_BYTES = 4 * 2**20
 
@@ -54,12 +55,25 @@ def load_policy(path: Path) -> PolicyFile:
     if blanks := list(_blanks(document.data, ())):
         raise document.error(blanks)
     try:
-        policy, problems = resolve(Policy.model_validate(document.data))
+        policy, problems = resolve(with_steps_checked(Policy.model_validate(document.data)))
+    except StepProblem as problem:
+        raise document.error([(problem.location, str(problem))]) from None
     except ValidationError as error:
         raise document.error(_explain(details) for details in error.errors()) from None
     if problems := problems or list(sql_problems(policy)):
         raise document.error(problems)
     return PolicyFile(path.absolute(), text, policy, digest_of(policy))
+
+
+def with_steps_checked(policy: Policy) -> Policy:
+    if not policy.steps and policy.source_tables == policy.tables:
+        return policy
+    from batchgate.policy.steps.dry_run import with_step_columns
+
+    # Names are checked first, or a bad one would show as an error in some step's SQL.
+    for location, message in name_problems(policy):
+        raise StepProblem(location, message)
+    return with_step_columns(policy)
 
 
 def _blanks(data: object, location: Location) -> Iterator[Problem]:

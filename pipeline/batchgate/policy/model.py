@@ -16,16 +16,14 @@ from batchgate.policy import amounts, names, options
 from batchgate.policy.amounts import Lookback, Span, Tolerance
 from batchgate.policy.calendar import BusinessDays, public_holidays
 from batchgate.policy.rules import ROW_RULES
-from batchgate.policy.section import Section, Texts, as_text, parsed_by
+from batchgate.policy.section import Expression, Param, Section, Texts, Type, Typed, as_text, parsed_by
 from batchgate.policy.sources import Source
 from batchgate.policy.sql import PolicySql
-from batchgate.policy.types import ColumnType
+from batchgate.policy.steps.model import Pipeline, Step
 from batchgate.report import ColumnSchema, Mode
 
-Type = Annotated[ColumnType, parsed_by(ColumnType.parse), as_text]
 Share = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.share(written)))]
 Percentage = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.change(written)))]
-Expression = Annotated[PolicySql, parsed_by(PolicySql.expression), as_text]
 OnFail = Literal["reject", "warn", "quarantine"]
 
 
@@ -52,15 +50,6 @@ class Rules(_RowRules):
     def row_rules(self) -> dict[str, Any]:
         given = {key: getattr(self, key) for key in ROW_RULES}
         return {key: value for key, value in given.items() if value is not None and value is not False}
-
-
-class Typed(Section):
-    type: Type
-
-    @model_validator(mode="before")
-    @classmethod
-    def _expand_a_bare_type(cls, given: object) -> object:
-        return {"type": given} if isinstance(given, str) else given
 
 
 class Column(Typed, Rules):
@@ -90,11 +79,6 @@ class Check(Rules):
     def written_sql(self) -> dict[str, PolicySql]:
         given = {"assert": self.assertion, "sql": self.sql, "metric": self.metric, "where": self.where}
         return {key: sql for key, sql in given.items() if sql is not None}
-
-
-class Param(Typed):
-    default: str | None = None
-    description: str = ""
 
 
 class Calendar(Section):
@@ -156,7 +140,8 @@ class Watermark(Section):
 
 
 class Table(Section):
-    columns: Annotated[dict[str, Column], Field(min_length=1, max_length=names.MAX_COLUMNS)]
+    columns: Annotated[dict[str, Column], Field(min_length=1, max_length=names.MAX_COLUMNS)] = {}
+    """A table that a step makes may leave them out. They are filled in as the policy loads."""
     source: Annotated[Source | None, Field(alias="from")] = None
     read: ReadOptions = ReadOptions()
     key: Texts = ()
@@ -169,6 +154,19 @@ class Table(Section):
     publish: bool = True
     checks: tuple[Check, ...] = ()
     description: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_columns_or_a_step(cls, given: Any) -> Any:
+        keys = {field.alias or name for name, field in cls.model_fields.items()} - {"columns"}
+        # An unknown key is the likelier cause, and has its own error.
+        if isinstance(given, dict) and given.keys() <= keys and "step" not in (given.get("from") or ()):
+            raise ValueError("`columns` is required, unless a step makes the table.")
+        return given
+
+    @property
+    def step(self) -> str | None:
+        return self.source.step if self.source else None
 
     @property
     def is_incremental(self) -> bool:
@@ -195,6 +193,7 @@ class Retention(Section):
     inputs: Literal["not_accepted", "all"] = "not_accepted"
     runs: PositiveInt | None = None
     publications: PositiveInt | None = None
+    traces: PositiveInt = 20
     days: Annotated[int, Field(ge=0, le=100_000)] = 0
     grace_minutes: Annotated[int, Field(ge=0, le=1_000_000)] = 60
 
@@ -205,6 +204,8 @@ class Policy(Section):
     timezone: Annotated[str, AfterValidator(options.timezone)] = "UTC"
     batch: str | None = None
     tables: Annotated[dict[str, Table], Field(min_length=1)]
+    steps: dict[str, Step] = {}
+    pipelines: dict[str, Pipeline] = {}
     params: dict[str, Param] = {}
     calendar: Calendar = Calendar()
     sql_timeout_seconds: Annotated[int, Field(ge=1, le=86_400)] = 120
@@ -216,3 +217,7 @@ class Policy(Section):
     @property
     def incremental_tables(self) -> dict[str, Table]:
         return {name: table for name, table in self.tables.items() if table.is_incremental}
+
+    @property
+    def source_tables(self) -> dict[str, Table]:
+        return {name: table for name, table in self.tables.items() if table.step is None}

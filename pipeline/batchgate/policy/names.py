@@ -8,7 +8,7 @@ MAX_TABLE_NAME_BYTES = 200
 
 # A DuckDB file's stem is its catalog's name, and these would clash with a schema or a built-in catalog.
 _TAKEN_DATASETS = {"published", "audit", "main", "memory", "system", "temp", "information_schema", "pg_catalog"}
-_TAKEN_CHECKS = {"key", "min_rows", "max_rows", "schema", "watermark"}
+_TAKEN_CHECKS = {"key", "min_rows", "max_rows", "schema", "watermark", "on_error"}
 _TAKEN_PREFIXES = ("_bg_", "_dlt")
 
 
@@ -54,3 +54,9 @@ def param(name: str) -> str:
     if not re.fullmatch("[a-z_][a-z0-9_]*", name) or name in ("reference_date", "reference_time"):
         raise ValueError("A parameter's name is lower-case letters, digits and _, and is not one of the reference's.")
     return name
+
+
+def step(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,99}", name):
+        raise ValueError("The name of a step, a port or a pipeline is up to 100 letters, digits, _ and -.")
+    return column(name)

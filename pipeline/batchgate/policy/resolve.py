@@ -7,23 +7,33 @@ from typing import TypeVar
 from batchgate import wording
 from batchgate.policy import amounts, names, types
 from batchgate.policy.document import Location, Problem
-from batchgate.policy.model import Check, Column, Param, Policy, Rules, Table, Watermark
+from batchgate.policy.model import Check, Column, Policy, Rules, Table, Watermark
 from batchgate.policy.purpose import purpose_of
 from batchgate.policy.rules import ROW_RULES
 from batchgate.policy.rules.base import ValueReader
+from batchgate.policy.section import Param
 
 AnyRules = TypeVar("AnyRules", bound=Rules)
 
 
 def resolve(policy: Policy) -> tuple[Policy, list[Problem]]:
     resolver = _Resolver(policy)
-    resolver.names(policy.tables, names.table, ("tables",))
+    resolver.problems += name_problems(policy)
     tables = {name: resolver.table(table, ("tables", name)) for name, table in policy.tables.items()}
     if not any(table.publish for table in tables.values()):
         resolver.problems.append((("tables",), "Every table has `publish: false`, so there is nothing to publish."))
     resolver.names(policy.params, names.param, ("params",))
     params = {name: resolver.param(param, ("params", name)) for name, param in policy.params.items()}
     return policy.model_copy(update={"tables": tables, "params": params}), resolver.problems
+
+
+def name_problems(policy: Policy) -> list[Problem]:
+    resolver = _Resolver(policy)
+    resolver.names(policy.tables, names.table, ("tables",))
+    resolver.names(policy.pipelines, names.step, ("pipelines",))
+    for name, table in policy.tables.items():
+        resolver.names(table.columns, names.column, ("tables", name, "columns"))
+    return resolver.problems
 
 
 def parent_of(reference: str) -> tuple[str, str]:
@@ -58,7 +68,6 @@ class _Resolver:
         return param
 
     def table(self, table: Table, where: Location) -> Table:
-        self.names(table.columns, names.column, (*where, "columns"))
         with self.at(*where, "key"):
             _require_columns(table, table.key)
         if table.source and table.source.rest:

@@ -2,7 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator, model_validator
+
+from batchgate.policy.sql import PolicySql
+from batchgate.policy.types import ColumnType
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 as_text = PlainSerializer(str)
@@ -19,3 +22,21 @@ def parsed_by(parse: Any) -> PlainValidator:
         return parse(written)
 
     return PlainValidator(validate)
+
+
+Type = Annotated[ColumnType, parsed_by(ColumnType.parse), as_text]
+Expression = Annotated[PolicySql, parsed_by(PolicySql.expression), as_text]
+
+
+class Typed(Section):
+    type: Type
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_a_bare_type(cls, given: object) -> object:
+        return {"type": given} if isinstance(given, str) else given
+
+
+class Param(Typed):
+    default: str | None = None
+    description: str = ""

@@ -45,6 +45,10 @@ class PolicySql:
     """It may read columns that it does not name."""
     plain_outputs: frozenset[str] | None
     """Result columns that are surely the table's column of that name. None when all are."""
+    functions: frozenset[str]
+    has_window: bool
+    is_flat: bool
+    """One SELECT of one table, with no grouping, limit or window. It may still be one aggregate of all rows."""
 
     def __str__(self) -> str:
         return self.text
@@ -98,6 +102,20 @@ def _analyse(written: str, prefix: str) -> PolicySql:
         or any(table["column_name_alias"] for table in tables)
         or any(node["column_names"][-1].lower() in row_names for node in references),
         plain_outputs=_plain_outputs(root, row_names),
+        functions=frozenset(node["function_name"].lower() for node in nodes if "function_name" in node),
+        has_window=any(node.get("class") == "WINDOW" for node in nodes),
+        is_flat=_is_flat(root, nodes),
+    )
+
+
+def _is_flat(root: Node, nodes: list[Node]) -> bool:
+    return (
+        root["type"] == "SELECT_NODE"
+        and root["from_table"]["type"] == "BASE_TABLE"
+        and root["aggregate_handling"] == "STANDARD_HANDLING"
+        and not (root["cte_map"]["map"] or any(root.get(clause) for clause in ("group_sets", "having", "qualify")))
+        and all(modifier["type"] == "ORDER_MODIFIER" for modifier in root["modifiers"])
+        and not any(node.get("class") in ("WINDOW", "SUBQUERY") for node in nodes)
     )
 
 

@@ -75,6 +75,19 @@ class ColumnType:
             raise ValueError(f"Unknown type '{written}'. {wording.suggestion(written, choices)}")
         return cls(written)
 
+    @classmethod
+    def holding(cls, sql_type: str) -> "ColumnType":
+        """The type that a DuckDB value is published as, unless the policy declares another."""
+        if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP", "UNION", "VARIANT")):
+            return cls("json")
+        if sql_type.startswith("DECIMAL"):
+            return cls.parse(sql_type.lower())
+        if re.fullmatch("U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|BIGNUM", sql_type):
+            return cls("integer")
+        aliases = {"FLOAT": "float", "TIMESTAMP WITH TIME ZONE": "timestamptz"}
+        aliases |= dict.fromkeys(["TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"], "timestamp")
+        return cls(({sql: kind for kind, sql in SQL_TYPES.items()} | aliases).get(sql_type, "text"))
+
     def __str__(self) -> str:
         return self.kind + self._size
 

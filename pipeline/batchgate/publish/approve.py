@@ -8,7 +8,7 @@ from batchgate.manifest import Waiver
 from batchgate.publish import files
 from batchgate.publish.commit import commit_run, require_base
 from batchgate.publish.sealed import sealed_run
-from batchgate.report import CheckResult, RunReport
+from batchgate.report import STEP_RULE, CheckResult, RunReport
 from batchgate.store import Store
 
 _RUN_AGAIN = "Run the batch again."
@@ -31,7 +31,7 @@ def approve(store: Store, run: str, actor: str, reason: str, waive: Sequence[str
 
 def can_be_waived(check: CheckResult, report: RunReport) -> bool:
     """Not where rows or values were lost, where later runs could not build on it, or where nobody knows what it is."""
-    firm = ("schema", "type", "watermark", *(["key"] if check.table in report.state else []))
+    firm = ("schema", "type", "watermark", STEP_RULE, *(["key"] if check.table in report.state else []))
     return check.status == "fail" and check.rule not in firm
 
 
@@ -52,8 +52,8 @@ def _require_sealed(report: RunReport) -> None:
 def _require_exact_waivers(report: RunReport, waive: Sequence[str]) -> None:
     if firm := [check.id for check in report.blocking if not can_be_waived(check, report)]:
         raise RequestError(
-            f"{wording.listing(firm)} cannot be waived: `schema`, `type`, `watermark`, an incremental table's `key` "
-            f"and an inconclusive check never can. Mend the batch or the policy. {_RUN_AGAIN}"
+            f"{wording.listing(firm)} cannot be waived: `schema`, `type`, `watermark`, an incremental table's `key`, "
+            f"a step and an inconclusive check never can. Mend the batch or the policy. {_RUN_AGAIN}"
         )
     failed = [check.id for check in report.blocking]
     for id_ in waive:

@@ -22,7 +22,7 @@ def import_dlt() -> None:
 def load_candidate(con: Connection, policy: Policy, readings: Mapping[str, Reading], folder: RunFolder) -> None:
     from batchgate.sources import dlt_load
 
-    readable = [name for name, reading in readings.items() if reading.rows is not None]
+    readable = [name for name in policy.source_tables if readings[name].rows is not None]
     if not readable:
         return
     loaded_as = {name: f"_bg_load_{index}" for index, name in enumerate(readable)}

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Protocol
 
 import duckdb
 
@@ -10,6 +11,15 @@ from batchgate import engine, quoting, wording
 from batchgate.engine import ROW
 from batchgate.sources.context import OpenFile, ReadContext
 from batchgate.sources.faults import Fault, Unreadable
+
+
+class WrittenCells(Protocol):
+    @property
+    def is_typed(self) -> bool: ...
+
+    @property
+    def relation(self) -> str:
+        """Has ROW, `file`, `line`, and the `c<i>` and `n<i>` of `OpenFile`."""
 
 
 class Cells:
@@ -22,7 +32,6 @@ class Cells:
 
     @cached_property
     def relation(self) -> str:
-        """Has ROW, `file`, `line`, and the `c<i>` and `n<i>` of `OpenFile`."""
         con, width = self._context.con, len(self._context.table.columns)
         stored = quoting.name("work", f"cells_{secrets.token_hex(4)}")
         columns = [f"c{index} VARCHAR" for index in range(width)]

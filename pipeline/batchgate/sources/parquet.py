@@ -38,7 +38,7 @@ def open_parquet(context: ReadContext, file: DataFile) -> OpenFile:
     parts = [
         (f"f{position}._bg_text", f"f{position}._bg_is_typed")
         if field.type == MARKED_CELL
-        else (_as_text(f"f{position}", kind), str(kind not in ("VARCHAR", "BLOB")))
+        else (as_text(f"f{position}", kind), str(kind not in ("VARCHAR", "BLOB")))
         for position, (field, kind) in enumerate(zip(fields, kinds, strict=True))
     ]
     cells = cell_list(context.table, matched, lambda position, _: parts[position][0])
@@ -53,7 +53,7 @@ def open_parquet(context: ReadContext, file: DataFile) -> OpenFile:
     )
 
 
-def _as_text(field: str, kind: str) -> str:
+def as_text(field: str, kind: str) -> str:
     if kind in ("FLOAT", "DOUBLE"):
         # The shortest form of a large float pads with zeros, and so is another whole number.
         is_large = f"abs({field}) BETWEEN {2**24 if kind == 'FLOAT' else 2**53} AND 1e38"

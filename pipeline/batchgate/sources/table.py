@@ -9,7 +9,7 @@ from batchgate.report import Reading
 from batchgate.sources import quick, stray_rows
 from batchgate.sources.batch import Taken
 from batchgate.sources.careful import CarefulTyping, Typing
-from batchgate.sources.cells import Cells
+from batchgate.sources.cells import Cells, WrittenCells
 from batchgate.sources.context import OpenFile, ReadContext
 from batchgate.sources.faults import Fault, Unreadable
 from batchgate.sources.formats import open_file
@@ -21,7 +21,7 @@ _REPORTED_DEFECTS = 20
 @dataclass(frozen=True)
 class ReadTable:
     reading: Reading
-    cells: Cells | None
+    cells: WrittenCells | None
     """None when the table could not be read."""
     faults: tuple[Fault, ...] = ()
     taken: tuple[Taken, ...] = ()

@@ -16,6 +16,7 @@ class Source(Section):
     sql: SqlSource | None = None
     rest: RestSource | None = None
     python: PythonSource | None = None
+    step: str | None = None
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> "Source":

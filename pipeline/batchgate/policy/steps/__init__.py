@@ -1,0 +1,1 @@
+"""Steps: their shape, their graph, and the SQL of each operation."""

@@ -1,0 +1,110 @@
+"""The operations with several inputs."""
+
+from dataclasses import replace
+
+from batchgate import engine, quoting, wording
+from batchgate.engine import ROW
+from batchgate.policy.binding import ONLY_TABLES, is_internal
+from batchgate.policy.steps.nodes import CATCH, OUT
+from batchgate.policy.steps.per_record import Ports, holding
+from batchgate.policy.steps.streams import ID, PROBLEM, SOURCE, Copy, Edge, Field, as_json
+from batchgate.policy.steps.whole_table import NO_ORIGIN
+from batchgate.policy.steps.work import OTHER, PARENT, Work, pairs
+
+
+def join(work: Work) -> Ports:
+    """A lookup is a left join whose records derive from the input alone."""
+    step, (left, right), is_lookup = work.node.step, work.inputs, work.node.kind == "lookup"
+    keys = [(work.field(own), work.field(other, right)) for own, other in (step.using or {}).items()]
+    for own, other in keys:
+        if len({own.type.kind, other.type.kind}) > 1 and {own.type.kind, other.type.kind} != {"integer", "decimal"}:
+            raise ValueError(f"{own.name} is {own.type}, but it is matched with {other.type}. Cast one in a `map`.")
+    others = [each for each in right.fields if each not in [other for _, other in keys]]
+    taken = others if step.take is None else [work.field(name, right) for name in step.take]
+    # A key that matched is the other side's value too.
+    matched = {own.name: holding(own.name, [own, other]) for own, other in keys}
+    columns = [(matched.get(each.name, each), f"_bg_left.{each.sql}") for each in left.fields]
+    columns += [(each, f"_bg_right.{each.sql}") for each in taken]
+    rest = f"""
+        FROM {left.relation} AS _bg_left {"LEFT" if is_lookup else step.how} JOIN {right.relation} AS _bg_right
+        ON {" AND ".join(f"_bg_left.{own.sql} = _bg_right.{other.sql}" for own, other in keys)}
+        ORDER BY {PARENT}, {OTHER}"""
+    carried = [f"_bg_left.{ID}", f"_bg_right.{ID}", f"_bg_left.{SOURCE}", f"_bg_left.{ROW}"]
+    query, table = work.new_rows(columns, ([*(sql for _, sql in columns), *carried], rest))
+    edges = [Edge(left, pairs(table)), *([] if is_lookup else [Edge(right, pairs(table, OTHER))])]
+    out = work.stream(query, columns, edges)
+    if left.rows and not engine.value(work.con, f"SELECT count({OTHER}) FROM {table}"):
+        work.warnings.append(f"matched none of its {wording.count(left.rows, 'row')}. Compare the `using` columns.")
+    if is_lookup and out.rows > left.rows:
+        work.warnings.append(
+            f"multiplied {wording.count(left.rows, 'row')} into {out.rows:,}, as a key repeats in {step.lookup}."
+        )
+    return {OUT: out}
+
+
+def union(work: Work) -> Ports:
+    written, first = list(work.node.inputs), work.input
+    for name, other in zip(written[1:], work.inputs[1:], strict=True):
+        shapes = [{each.name.lower(): each.type for each in stream.fields} for stream in (first, other)]
+        for column in shapes[0] | shapes[1]:
+            if shapes[0].get(column) != shapes[1].get(column):
+                told = " and ".join(
+                    f"{s.get(column) or 'missing'} in {n}" for s, n in zip(shapes, (written[0], name), strict=True)
+                )
+                raise ValueError(f"'{column}' is {told}. Make them agree with `map` or `select`.")
+    columns = [(holding(f.name, [work.field(f.name, each) for each in work.inputs]), f.sql) for f in first.fields]
+    values = [sql for _, sql in columns]
+    selects = (([*values, ID, str(i), SOURCE, ROW], f"FROM {each.relation}") for i, each in enumerate(work.inputs))
+    query, table = work.new_rows(columns, *selects)
+    edges = [Edge(each, pairs(table, where=f"{OTHER} = {index}")) for index, each in enumerate(work.inputs)]
+    return {OUT: work.stream(query, columns, edges, derives=False)}
+
+
+def guard(work: Work) -> Ports:
+    """Its steps' records differ in shape, so each leaves as JSON."""
+    record = holding("record", [field for each in work.inputs for field in each.fields])
+    columns = [(Field("step"), ""), (Field("error"), ""), (record, "")]
+    selects = []
+    for index, each in enumerate(work.inputs):
+        assert each.failure
+        message = f"[{quoting.texts(problem.message for problem in each.failure.problems)}][{PROBLEM} + 1]"
+        values = [
+            quoting.text(each.failure.node),
+            message,
+            f"{as_json(each.fields)}::JSON",
+            ID,
+            str(index),
+            SOURCE,
+            ROW,
+        ]
+        selects.append((values, f"FROM {each.relation}"))
+    if not selects:
+        raise ValueError("No step under this can fail for one record alone. Take its `on_error` out.")
+    query, table = work.new_rows(columns, *selects)
+    edges = [Edge(each, pairs(table, where=f"{OTHER} = {index}")) for index, each in enumerate(work.inputs)]
+    return {CATCH: work.stream(query, columns, edges, derives=False, node=None)}
+
+
+def free_sql(work: Work) -> Ports:
+    sql, inputs = work.node.step.sql, dict(zip(work.node.inputs, work.inputs, strict=True))
+    assert sql
+    if is_internal(sql.tables - {name.lower() for name in inputs}):
+        raise ValueError(ONLY_TABLES)
+    views = ", ".join(
+        f"{quoting.name(name)} AS NOT MATERIALIZED (SELECT {each.columns} FROM {each.relation})"
+        for name, each in inputs.items()
+    )
+    rows = f"({'WITH ' + views if views else ''} FROM {work.bound(sql)})"
+    # Of no rows, only an aggregate makes one.
+    work.is_one_aggregate = work.is_dry and sql.is_flat and bool(work.con.execute(f"FROM {rows}").fetchall())
+    read = [f for each in work.inputs for f in each.fields if sql.takes_whole_rows or f.name.lower() in sql.columns]
+    columns = []
+    for name, *_ in work.con.execute(f"DESCRIBE FROM {rows}").fetchall():
+        namesakes = holding(name, [each for each in read if each.name.lower() == name.lower()])
+        is_plain = namesakes.copies and (sql.plain_outputs is None or name.lower() in sql.plain_outputs)
+        # Whatever cannot be shown to be free of a sensitive value.
+        unknown = replace(holding(name, read), copies=namesakes.copies | {Copy(work.node.id, name)})
+        columns.append((namesakes if is_plain else unknown, quoting.name(name)))
+    with engine.settings(work.con, {"threads": 1}):
+        query, _ = work.new_rows(columns, ([*(value for _, value in columns), *NO_ORIGIN], f"FROM {rows}"))
+    return {OUT: work.stream(query, columns, [])}

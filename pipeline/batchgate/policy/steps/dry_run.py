@@ -1,0 +1,98 @@
+"""Run the steps on empty tables as the policy loads. That checks them, and gives their tables' columns."""
+
+from collections.abc import Mapping
+
+import duckdb
+
+from batchgate import engine, quoting, wording
+from batchgate.engine import ROW, Connection
+from batchgate.policy.binding import explain, null_variables
+from batchgate.policy.model import Column, Policy, ReadOptions, Table
+from batchgate.policy.steps.graph import NEEDS_WHOLE_TABLE, graph_of
+from batchgate.policy.steps.nodes import Node, Ref, StepProblem, at
+from batchgate.policy.steps.operations import inputs_of, perform
+from batchgate.policy.steps.streams import ID, SOURCE, Copy, Field, Stream
+from batchgate.policy.steps.work import Work, make_stream
+
+
+def with_step_columns(policy: Policy) -> Policy:
+    """Raises StepProblem."""
+    graph, tables = graph_of(policy), dict(policy.tables)
+    copies = {
+        (name, c): frozenset([Copy(f"table:{name}", c)]) for name, t in policy.source_tables.items() for c in t.columns
+    }
+    streams: dict[Ref, Stream] = {}
+    masked: dict[Copy, Node] = {}
+    with engine.connect(timezone=policy.timezone) as con:
+        con.execute("CREATE SCHEMA work")
+        engine.close_off(con)
+        for node in graph.nodes.values():
+            with at(node.location):
+                if node.kind in ("rows", "all"):
+                    streams[Ref(node.id)] = _empty(con, node.table, tables[node.table], copies)
+                elif node.kind == "land":
+                    [made] = inputs_of(node, streams)
+                    tables[node.table] = _landed(tables[node.table], made)
+                    by_name = {each.name.lower(): each.copies for each in made.fields}
+                    copies |= {(node.table, c): by_name[c.lower()] for c in tables[node.table].columns}
+                else:
+                    work = Work(con, node, inputs_of(node, streams), null_variables(policy), is_dry=True)
+                    streams |= _tried(work, graph.roots[node.id])
+                    masked |= dict.fromkeys(work.masked, node)
+    _require_masked_everywhere(tables, copies, masked)
+    return policy.model_copy(update={"tables": tables})
+
+
+def _tried(work: Work, roots: frozenset[str]) -> dict[Ref, Stream]:
+    try:
+        made = perform(work)
+    except duckdb.Error as error:
+        message = explain(error).partition(" Candidate bindings")[0]
+        if isinstance(error, duckdb.BinderException) and "not found in FROM" in message and work.inputs:
+            columns = dict.fromkeys(field.name for each in work.inputs for field in each.fields)
+            message += f" The columns here are {wording.listing(list(columns), 30)}."
+        elif "inside the TRY" in message:
+            message = "An aggregate needs a step with `group_by` or `aggregate`."
+        raise ValueError(message) from None
+    if roots and work.is_one_aggregate:
+        raise ValueError(NEEDS_WHOLE_TABLE.format(f"only the new rows of '{min(roots)}'", f"{min(roots)}.all"))
+    return made
+
+
+def _empty(con: Connection, name: str, table: Table, copies: Mapping[tuple[str, str], frozenset[Copy]]) -> Stream:
+    values = ", ".join(f"NULL::{column.type.sql} AS {quoting.name(c)}" for c, column in table.columns.items())
+    query = f"SELECT {values}, 0::BIGINT AS {ID}, 0 AS {SOURCE}, 0::BIGINT AS {ROW} LIMIT 0"
+    return make_stream(
+        con, query, [Field(c, rules.sensitive, copies[name, c]) for c, rules in table.columns.items()], node=None
+    )
+
+
+def _landed(table: Table, made: Stream) -> Table:
+    if table.read != ReadOptions() or any(column.format or column.null_values for column in table.columns.values()):
+        raise ValueError("A step's values are not read from text, so `read`, `format` and `null_values` do not apply.")
+    fields = {each.name.lower(): each for each in made.fields}
+    declared = table.columns or {each.name: Column.model_construct(type=each.type) for each in made.fields}
+    for name in declared:
+        if name.lower() not in fields:
+            choices = [each.name for each in made.fields]
+            raise ValueError(f"The step gives no column '{name}'. {wording.suggestion(name, choices)}")
+    if table.extra_columns == "reject" and (extra := sorted(fields.keys() - {name.lower() for name in declared})):
+        raise ValueError(f"The step also gives {wording.listing(extra)}. Declare them, or `select` the others.")
+    columns = {
+        name: column.model_copy(update={"sensitive": column.sensitive or fields[name.lower()].sensitive})
+        for name, column in declared.items()
+    }
+    return table.model_copy(update={"columns": columns})
+
+
+def _require_masked_everywhere(
+    tables: Mapping[str, Table], copies: Mapping[tuple[str, str], frozenset[Copy]], masked: Mapping[Copy, Node]
+) -> None:
+    for (name, column), held in copies.items():
+        for secret, node in masked.items() if tables[name].publish else ():
+            if any(secret.overlaps(copy) for copy in held):
+                raise StepProblem(
+                    ("tables", name),
+                    f"'{node.id}' masks {secret.column}, but {name}.{column} would publish its values as they are. "
+                    "Set `publish: false` here, or mask them on the way to this table too.",
+                )

@@ -1,0 +1,161 @@
+"""The order of a policy's nodes, and which of them see only new rows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+
+from batchgate.policy.model import Policy
+from batchgate.policy.steps.nodes import CATCH, Node, Ref, StepProblem, nodes_of, table_node
+
+_WHOLE_TABLE = ("group_by", "pivot", "dedup", "chunk")
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: Mapping[str, Node]
+    """In the order that they run."""
+    roots: Mapping[str, frozenset[str]]
+    """For each node, the incremental tables whose new rows it gives. Empty where it gives a whole table."""
+    settles: Mapping[str, frozenset[str]]
+    """For each table, those whose quarantine must run with its own."""
+
+    def roots_of(self, table: str) -> frozenset[str]:
+        """The tables whose new rows a step makes this one from."""
+        return self.roots.get(table_node("land", table), frozenset())
+
+    def with_linked(self, tables: Iterable[str]) -> set[str]:
+        """Tables that pass new rows to each other can only be rebuilt together."""
+        linked, groups = set(tables), [{name, *self.roots_of(name)} for name in self.settles]
+        while more := {name for group in groups if group & linked for name in group} - linked:
+            linked |= more
+        return linked
+
+
+def graph_of(policy: Policy) -> Graph:
+    """Raises StepProblem."""
+    nodes = _with_collected(nodes_of(policy))
+    settles = {name: _settled_with(policy, name) for name in policy.tables}
+    after = {id_: {ref.node for ref in node.inputs.values()} for id_, node in nodes.items()}
+    for name, table in policy.tables.items():
+        after[table_node("rows", name)] |= {table_node("land", name)} if table.step else set()
+        after[table_node("all", name)].add(table_node("rows", name))
+    roots: dict[str, frozenset[str]] = {}
+    for id_ in _ordered(nodes, after, "Break the cycle."):
+        roots[id_] = _roots(policy, nodes[id_], roots)
+    _require_used_catches(nodes)
+    spoilers = _setting_aside(policy, nodes, roots)
+    _require_origins(nodes, roots, spoilers)
+    for name in policy.tables:
+        after[table_node("rows", name)] |= {table_node("land", t) for t in settles[name] if policy.tables[t].step}
+        # A whole table is taken only once nothing can set its new rows aside any more.
+        after[table_node("all", name)] |= {id_ for id_ in spoilers if roots[id_] & roots[table_node("rows", name)]}
+    wanted = _needed(after, [id_ for id_, node in nodes.items() if node.kind not in ("rows", "all")])
+    advice = "A quarantine cannot depend on rows that are made from what it leaves. Use `on_fail: reject` or `catch`."
+    return Graph({id_: nodes[id_] for id_ in _ordered(nodes, after, advice) if id_ in wanted}, roots, settles)
+
+
+def _with_collected(nodes: dict[str, Node]) -> dict[str, Node]:
+    """A guard's inputs are the failures of the steps under it."""
+    for id_, guard in nodes.items():
+        if guard.kind == "guard":
+            under = [node.id for node in nodes.values() if node.handler.collector == id_ and node.id != id_]
+            nodes[id_] = replace(
+                guard, inputs={each: Ref(each, CATCH) for each in under if nodes[each].kind != "guard"}
+            )
+    return nodes
+
+
+def _settled_with(policy: Policy, table: str) -> frozenset[str]:
+    found, pending = {table}, [table]
+    while pending:
+        checks = [check for check in policy.tables[pending.pop()].checks if check.on_fail == "quarantine"]
+        named = {reference.partition(".")[0].lower() for check in checks for reference in check.references}
+        named |= {name for check in checks for sql in check.written_sql.values() for name in sql.tables}
+        more = {name for name in policy.tables if name.lower() in named} - found
+        found |= more
+        pending += more
+    return frozenset(found)
+
+
+def _ordered(nodes: Mapping[str, Node], after: Mapping[str, set[str]], advice: str) -> list[str]:
+    """Otherwise as written, so that every run takes the same order."""
+    try:
+        return list(TopologicalSorter({id_: sorted(after[id_]) for id_ in nodes}).static_order())
+    except CycleError as error:
+        cycle = [nodes[id_] for id_ in error.args[1]]
+        path = " -> ".join(node.table or node.id for node in cycle if node.kind != "land")
+        raise StepProblem(cycle[0].location, f"These feed each other: {path}. {advice}") from None
+
+
+def _needed(after: Mapping[str, set[str]], pending: list[str]) -> set[str]:
+    found: set[str] = set()
+    while pending:
+        if (id_ := pending.pop()) not in found:
+            found.add(id_)
+            pending += after[id_]
+    return found
+
+
+def _roots(policy: Policy, node: Node, known: Mapping[str, frozenset[str]]) -> frozenset[str]:
+    if node.kind == "all" or (node.kind == "rows" and not policy.tables[node.table].is_incremental):
+        return frozenset()
+    if node.kind == "rows":
+        return known.get(table_node("land", node.table)) or frozenset([node.table])
+    each = [known[ref.node] for ref in node.inputs.values()]
+    roots = frozenset[str]().union(*each)
+    if roots and (problem := _problem_with_new_rows(policy, node, each)):
+        first = min(roots)
+        raise StepProblem(node.location, problem.format(f"only the new rows of '{first}'", f"{first}.all"))
+    return roots
+
+
+def _problem_with_new_rows(policy: Policy, node: Node, inputs: list[frozenset[str]]) -> str | None:
+    if node.kind in _WHOLE_TABLE or (node.step.sql and not node.step.sql.is_flat):
+        return NEEDS_WHOLE_TABLE
+    if node.kind in ("join", "lookup") and inputs[1]:
+        return "This would match against {}, and miss those of earlier batches. Use `{}`."
+    if node.kind in ("union", "guard") and not all(inputs):
+        return "This mixes a whole table with {}, so the whole one would be added on every run. Use `{}`."
+    if node.kind == "land":
+        table = policy.tables[node.table]
+        if not table.is_incremental:
+            return "This would replace the table with {}. Give it `mode: append` or `merge`, or start from `{}`."
+        if table.mode == "merge" and not table.delete_marker and any(policy.tables[t].delete_marker for t in inputs[0]):
+            return "There are deletes among {}. Give this table a `delete_marker` too, or start from `{}`."
+    return None
+
+
+NEEDS_WHOLE_TABLE = "This step works on a whole table, but it would see {}. Start from `{}`."
+
+
+def _require_used_catches(nodes: Mapping[str, Node]) -> None:
+    used = {ref for node in nodes.values() for ref in node.inputs.values()}
+    for node in nodes.values():
+        handler = node.handler
+        if handler.on_error == "catch" and Ref(handler.collector or node.id, CATCH) not in used:
+            raise StepProblem(
+                nodes[handler.collector or node.id].location,
+                f"Nothing takes {handler.owner}.catch, so failed records would be lost. "
+                "Feed it to a table or a step, or use `on_error: quarantine`.",
+            )
+
+
+def _setting_aside(policy: Policy, nodes: Mapping[str, Node], roots: Mapping[str, frozenset[str]]) -> list[str]:
+    """The nodes that can send a new row back to wait at its source."""
+
+    def quarantines(node: Node) -> bool:
+        if node.kind == "rows" and (table := policy.tables[node.table]).step:
+            return node.table not in roots[node.id] and any(check.on_fail == "quarantine" for check in table.checks)
+        return node.handler.on_error == "quarantine"
+
+    return [id_ for id_, node in nodes.items() if roots[id_] and quarantines(node)]
+
+
+def _require_origins(nodes: Mapping[str, Node], roots: Mapping[str, frozenset[str]], spoilers: list[str]) -> None:
+    for node in nodes.values():
+        if node.kind == "sql" and (shared := [nodes[id_] for id_ in spoilers if roots[id_] & roots[node.id]]):
+            raise StepProblem(
+                node.location,
+                f"'{shared[0].table or shared[0].id}' can quarantine new rows, and free SQL cannot tell which of its "
+                "rows came from those. Use `map` and `filter` here.",
+            )

@@ -1,0 +1,48 @@
+"""`mask`."""
+
+import hashlib
+import os
+
+from batchgate.errors import BatchgateError
+from batchgate.policy.steps.nodes import OUT
+from batchgate.policy.steps.per_record import Ports, in_place
+from batchgate.policy.steps.streams import CARRIED, Field
+from batchgate.policy.steps.work import Work
+
+_BLOCK_BYTES = 64
+_MASKS = {
+    "redact": "CASE WHEN {0} IS NOT NULL THEN '***' END",
+    "null": "CASE WHEN FALSE THEN {0} END",
+    # Four characters of a short value would be most of it.
+    "last4": "'***' || right({0}::VARCHAR, if(length({0}::VARCHAR) >= 8, 4, 0))",
+    "hash": "sha256(getvariable('outer_key') || unhex(sha256(getvariable('inner_key') || encode({0}::VARCHAR))))",
+}
+
+
+class NoKey(BatchgateError):
+    pass
+
+
+def mask(work: Work) -> Ports:
+    step, masked = work.node.step, []
+    if step.key_env:
+        _set_key(work, step.key_env)
+    for name, method in (step.mask or {}).items():
+        field = work.field(name)
+        work.masked |= field.copies
+        masked.append((Field(field.name), _MASKS[method].format(field.sql)))
+    columns = in_place(work, masked)
+    # Stored, since the next step may have another key.
+    values = ", ".join(f"{sql} AS _bg_c{index}" for index, (_, sql) in enumerate(columns))
+    table = work.store(f"SELECT {values}, {CARRIED} FROM {work.input.relation}")
+    return {OUT: work.same_rows([(each, f"_bg_c{i}") for i, (each, _) in enumerate(columns)], table, derives=True)}
+
+
+def _set_key(work: Work, variable: str) -> None:
+    """The two halves of HMAC-SHA-256. They are bound as values, so no error can quote them."""
+    key = b"" if work.is_dry else os.fsencode(os.environ.get(variable, ""))
+    if not (key or work.is_dry):
+        raise NoKey(f"The environment variable {variable} holds the key for `hash`, and is not set. Set it.")
+    block = (hashlib.sha256(key).digest() if len(key) > _BLOCK_BYTES else key).ljust(_BLOCK_BYTES, b"\0")
+    for name, pad in (("inner_key", 0x36), ("outer_key", 0x5C)):
+        work.con.execute(f"SET VARIABLE {name} = ?::BLOB", [bytes(byte ^ pad for byte in block)])

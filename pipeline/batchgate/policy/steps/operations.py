@@ -1,0 +1,45 @@
+"""Run one step."""
+
+from collections.abc import Callable, Mapping
+
+from batchgate import engine
+from batchgate.policy.steps import combining, masking, per_record, whole_table
+from batchgate.policy.steps.nodes import CATCH, Node, Ref
+from batchgate.policy.steps.per_record import Ports
+from batchgate.policy.steps.streams import Stream
+from batchgate.policy.steps.work import Work
+
+OPERATIONS: dict[str, Callable[[Work], Ports]] = {
+    "map": per_record.map_,
+    "select": per_record.select,
+    "rename": per_record.rename,
+    "filter": per_record.filter_,
+    "assert": per_record.assert_,
+    "route": per_record.route,
+    "explode": per_record.explode,
+    "serialize": per_record.serialize,
+    "use": per_record.boundary,
+    "mask": masking.mask,
+    "sort": whole_table.sort,
+    "dedup": whole_table.dedup,
+    "group_by": whole_table.group_by,
+    "pivot": whole_table.pivot,
+    "chunk": whole_table.chunk,
+    "join": combining.join,
+    "lookup": combining.join,
+    "union": combining.union,
+    "guard": combining.guard,
+    "sql": combining.free_sql,
+}
+
+
+def inputs_of(node: Node, streams: Mapping[Ref, Stream]) -> list[Stream]:
+    """A step under a guard has no failures to give if it cannot fail for one record."""
+    return [streams[ref] for ref in node.inputs.values() if node.kind != "guard" or ref in streams]
+
+
+def perform(work: Work) -> dict[Ref, Stream]:
+    with engine.keeping_order(work.con):
+        ports = OPERATIONS[work.node.kind](work)
+    ports |= {CATCH: work.failed} if work.failed else {}
+    return {Ref(work.node.id, port): stream for port, stream in ports.items()}

@@ -1,0 +1,1 @@
+"""Run the steps on a batch, between the load and the gate."""

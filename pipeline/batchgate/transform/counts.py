@@ -1,0 +1,44 @@
+"""The report's `nodes`. One that was not measured has no numbers."""
+
+from collections.abc import Mapping
+
+from batchgate.policy.model import Policy, Table
+from batchgate.policy.steps.graph import Graph
+from batchgate.report import NodeReport, TableReport
+
+
+def sink_id(name: str, table: Table) -> str:
+    return f"{'published' if table.publish else 'private'}.{name}"
+
+
+def unmeasured(policy: Policy, graph: Graph) -> tuple[NodeReport, ...]:
+    return (
+        *(NodeReport(id=name, kind="source") for name in policy.source_tables),
+        *(NodeReport(id=node.id, kind=node.kind) for node in graph.nodes.values() if not node.table),
+        *(NodeReport(id=sink_id(n, t), kind="sink") for n, t in policy.tables.items() if t.publish or t.step),
+    )
+
+
+def measured(
+    policy: Policy,
+    graph: Graph,
+    tables: Mapping[str, TableReport],
+    steps: Mapping[str, NodeReport],
+    fed: Mapping[str, int],
+) -> tuple[NodeReport, ...]:
+    counts = {}
+    for name, table in policy.tables.items():
+        if (read := (report := tables[name]).reading.rows) is None:
+            continue
+        own = {"rows_in": read, "rows_out": report.rows, "failed": report.quarantined}
+        if table.step:
+            counts["sink", sink_id(name, table)] = own
+        else:
+            counts["source", name] = own | {"rows_out": fed.get(name, report.rows)}
+            counts["sink", sink_id(name, table)] = {"rows_in": report.rows, "rows_out": report.rows, "failed": 0}
+    return tuple(
+        steps.get(node.id, node)
+        if node.kind not in ("source", "sink")
+        else node.model_copy(update=counts.get((node.kind, node.id)))
+        for node in unmeasured(policy, graph)
+    )

@@ -1,0 +1,176 @@
+"""Run the graph's nodes in order. A step that breaks stops the steps, and the gate still judges what there is."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import duckdb
+
+from batchgate import engine, quoting, wording
+from batchgate.engine import ROW
+from batchgate.gate.scope import SET_ASIDE, Scope, set_aside_rows
+from batchgate.gate.verdict import Gate
+from batchgate.policy.steps.graph import Graph
+from batchgate.policy.steps.masking import NoKey
+from batchgate.policy.steps.nodes import Node, Ref
+from batchgate.policy.steps.operations import inputs_of, perform
+from batchgate.policy.steps.streams import SOURCE, Stream
+from batchgate.policy.steps.work import Work
+from batchgate.progress import Progress
+from batchgate.report import NodeReport
+from batchgate.sources.table import ReadTable
+from batchgate.transform import errors, feeds
+from batchgate.transform.errors import StepErrors
+from batchgate.transform.landing import land, landed
+
+
+@dataclass
+class Flow:
+    scope: Scope
+    graph: Graph
+    gate: Gate
+    tables: dict[str, ReadTable]
+    admit: Callable[[str], None]
+    """Gives the gate a table that was added to `tables`."""
+    keeps_all: bool
+    """A trace is read from the steps' own tables afterwards. Any other run drops each as soon as it can."""
+    streams: list[Stream] = field(default_factory=list)
+    """In the order that they were made."""
+    read: dict[str, Stream] = field(default_factory=dict)
+    """Each table's candidate."""
+    measured: dict[str, NodeReport] = field(default_factory=dict)
+    fed: dict[str, int] = field(default_factory=dict)
+    errors: list[StepErrors] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    _ports: dict[Ref, Stream] = field(default_factory=dict)
+    _failures: Counter[str] = field(default_factory=Counter)
+    _stored: set[str] = field(default_factory=set)
+
+    def run(self, progress: Progress) -> None:
+        pending = list(self.graph.nodes.values())
+        if any(not self._is_sound(node.table) for node in pending if node.table in self.scope.policy.source_tables):
+            return
+        while pending and not any(each.result.blocks for each in self.errors):
+            node = pending.pop(0)
+            with progress.stage("steps", f"Running {node.table or node.id}"):
+                if node.kind in ("rows", "all"):
+                    self._feed(node)
+                elif node.kind == "land":
+                    self._land(node)
+                else:
+                    self._step(node)
+            self._drop_what_is_not_read_by(pending)
+
+    def candidate(self, name: str) -> Stream:
+        if name not in self.read:
+            self.read[name] = feeds.as_read(self.scope, name)
+        return self.read[name]
+
+    def settle(self, tables: Iterable[str]) -> None:
+        self.gate.set_aside(tables)
+        self._spread()
+
+    def _is_sound(self, table: str) -> bool:
+        return table in self.scope.relations and not self.scope.readings[table].missing_columns
+
+    def _feed(self, node: Node) -> None:
+        name, table = node.table, self.scope.policy.tables[node.table]
+        self.settle(self.graph.settles[name])
+        if node.kind == "all":
+            stream = feeds.whole(self.scope, name, self.candidate(name))
+        else:
+            keeps_origin = table.step is not None and name not in self.graph.roots[node.id]
+            stream = feeds.new_rows(self.scope, name, self.candidate(name), keeps_origin=keeps_origin)
+            self.fed[name] = stream.rows
+            if not (self.scope.readings[name].rows or self.scope.relations[name].kept or table.step):
+                self.warnings.append(f"{name}: the source is empty, so its steps got no rows.")
+        self._add({Ref(node.id): stream})
+
+    def _land(self, node: Node) -> None:
+        [made] = inputs_of(node, self._ports)
+        self.tables[node.table] = land(self.scope, node.table, made, self.tables)
+        self.admit(node.table)
+        self.read[node.table] = feeds.as_read(self.scope, node.table, made)
+        self.streams.append(self.read[node.table])
+        self._spread()
+
+    def _step(self, node: Node) -> None:
+        con, seconds = self.scope.con, self.scope.policy.sql_timeout_seconds
+        work = Work(con, node, inputs_of(node, self._ports), self.scope.variables)
+        try:
+            with engine.settings(con, {"max_execution_time": seconds * 1000}):
+                made = perform(work)
+        except (duckdb.Error, NoKey) as error:
+            if engine.is_machine_fault(error) or engine.is_interruption(error):
+                raise
+            self.errors.append(errors.of_whole_step(node, list(work.inputs), error, seconds))
+            return
+        self._stored |= work.tables
+        self._add(made)
+        self.measured[node.id] = counted = _count(node, work, made)
+        if not work.warnings and counted.rows_in and not (counted.rows_out or counted.failed):
+            work.warnings.append(f"dropped all {wording.count(counted.rows_in, 'row')}.")
+        self.warnings += [f"{node.id}: {warning}" for warning in work.warnings]
+        if failed := work.failed:
+            self._failures[node.handler.owner] += failed.rows
+            found = errors.of_records(con, node, failed, work.input.rows, self._failures[node.handler.owner])
+            self.errors += [found] if found else []
+            if failed.rows and node.handler.on_error == "quarantine":
+                self._set_origins_aside(failed.relation, self.graph.roots[node.id])
+                self._spread()
+
+    def _add(self, made: dict[Ref, Stream]) -> None:
+        self._ports |= made
+        self._stored |= {table for stream in made.values() for table in stream.holds}
+        self.streams += made.values()
+
+    def _spread(self) -> None:
+        """A new row is published with all that derives from it, or waits at its source with nothing published.
+
+        It would otherwise count as read, and what failed could never be made from it again.
+        """
+        fed = {name: roots for name in self.scope.relations if (roots := self.graph.roots_of(name))}
+        for name, roots in fed.items():
+            self._set_origins_aside(f"(FROM {landed(name)} WHERE rowid IN ({set_aside_rows(name)}))", roots)
+        for name, roots in fed.items():
+            for root in roots:
+                has_failed = f"{self._is_from(root)} AND {ROW} IN ({set_aside_rows(root)})"
+                self._set_aside(name, f"SELECT rowid FROM {landed(name)} WHERE {has_failed}")
+
+    def _set_origins_aside(self, rows: str, roots: Iterable[str]) -> None:
+        for root in roots:
+            origins, table = f"SELECT {ROW} FROM {rows} WHERE {self._is_from(root)}", self.scope.policy.tables[root]
+            if table.mode == "merge":
+                # An older version would take its place, without having passed the steps.
+                key, batch = quoting.names(table.key), self.scope.relations[root].batch
+                failed = f"(FROM {batch} WHERE {ROW} IN ({origins})) AS _bg_failed"
+                origins = f"SELECT {ROW} FROM {batch} SEMI JOIN {failed} USING ({key})"
+            self._set_aside(root, origins)
+
+    def _set_aside(self, table: str, rows: str) -> None:
+        new = f"({rows}) EXCEPT ({set_aside_rows(table)})"
+        self.scope.con.execute(f"INSERT INTO {SET_ASIDE} SELECT {quoting.text(table)}, '', * FROM ({new})")
+
+    def _is_from(self, table: str) -> str:
+        return f"{SOURCE} = {list(self.scope.policy.tables).index(table)}"
+
+    def _drop_what_is_not_read_by(self, pending: list[Node]) -> None:
+        if self.keeps_all:
+            return
+        wanted = [self._ports[ref] for node in pending for ref in node.inputs.values() if ref in self._ports]
+        for table in self._stored - {table for stream in wanted for table in stream.holds}:
+            self.scope.con.execute(f"DROP TABLE {table}")
+            self._stored.remove(table)
+
+
+def _count(node: Node, work: Work, made: dict[Ref, Stream]) -> NodeReport:
+    ports = {ref.port: stream.rows for ref, stream in made.items() if stream is not work.failed}
+    counted = work.inputs[:1] if node.kind in ("join", "lookup") else work.inputs
+    return NodeReport(
+        id=node.id,
+        kind=node.kind,
+        rows_in=sum(each.rows for each in counted),
+        rows_out=sum(ports.values()),
+        failed=work.failed.rows if work.failed else 0,
+        ports=ports if node.kind == "route" else {},
+    )

@@ -1,0 +1,103 @@
+"""Make a step's rows a table of the candidate, typed as exactly as any other."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from batchgate import engine, quoting
+from batchgate.engine import ROW, Connection
+from batchgate.gate import relations
+from batchgate.gate.scope import Scope
+from batchgate.manifest import as_declared
+from batchgate.policy.model import Policy
+from batchgate.policy.steps.streams import ID, SOURCE, Field, Stream
+from batchgate.policy.steps.work import PARENT
+from batchgate.policy.types import DATED, ColumnType
+from batchgate.report import Reading
+from batchgate.sources import literals
+from batchgate.sources.parquet import as_text
+from batchgate.sources.table import ReadTable
+
+_ADVICE = "Nothing is rounded or cut: convert the value in a `map`, or declare a type that holds it."
+
+
+def landed(name: str) -> str:
+    """Its rowid is the table's ROW. PARENT is the row's id in the step's stream, and SOURCE and ROW its origin."""
+    return quoting.name("landed", name)
+
+
+def land(scope: Scope, name: str, made: Stream, tables: Mapping[str, ReadTable]) -> ReadTable:
+    con, table = scope.con, scope.policy.tables[name]
+    fields = {each.name.lower(): each for each in made.fields}
+    typed, lost = [], []
+    for index, (column, rules) in enumerate(table.columns.items()):
+        field = fields[column.lower()]
+        typed.append(f"{_typed(field, rules.type, scope.policy.timezone)} AS _bg_c{index}")
+        lost.append(f"CASE WHEN _bg_c{index} IS NULL THEN {as_text(field.sql, field.sql_type)} END AS _bg_w{index}")
+    values = ", ".join([*(f"_bg_c{index}" for index in range(len(typed))), *lost, f"{ID} AS {PARENT}", SOURCE, ROW])
+    with engine.keeping_order(con):
+        rows = f"SELECT {values} FROM (SELECT *, {', '.join(typed)} FROM {made.relation})"
+        stored = relations.create(con, "landed", name, rows, "TABLE")
+    named = ", ".join(f"_bg_c{index} AS {quoting.name(column)}" for index, column in enumerate(table.columns))
+    count = engine.write_in_order(con, f"SELECT {named} FROM {stored}", scope.folder.loaded(name))
+    declared = f"SELECT {as_declared(table.schema_columns)}, {ROW} FROM (SELECT {named}, rowid AS {ROW} FROM {stored})"
+    relations.create(con, "candidate", name, declared)
+    own = {column.lower() for column in table.columns}
+    reading = Reading(
+        rows=count,
+        extra_columns=tuple(each.name for each in made.fields if each.name.lower() not in own),
+        unreadable=dict.fromkeys(_note_unreadable(scope, name), _ADVICE),
+    )
+    return ReadTable(reading, _StepCells(scope, name, tables))
+
+
+def origins(con: Connection, policy: Policy, tables: Mapping[str, ReadTable], rows: str) -> str:
+    """A relation with the `file` and `line` for each SOURCE and ROW among these rows."""
+    names = list(policy.tables)
+    wanted = con.execute(f"SELECT DISTINCT {SOURCE} FROM {rows} WHERE {SOURCE} IS NOT NULL").fetchall()
+    known = [(index, cells) for (index,) in wanted if (cells := tables[names[index]].cells)]
+    selects = [f"SELECT NULL::INTEGER AS {SOURCE}, NULL::BIGINT AS {ROW}, NULL::VARCHAR AS file, NULL::BIGINT AS line"]
+    selects += [f"SELECT {index}, {ROW}, file, line FROM {cells.relation}" for index, cells in known]
+    return f"({' UNION ALL '.join(selects)})"
+
+
+class _StepCells:
+    """A row is listed at the line that it was read from, or else at its place in the step's output."""
+
+    is_typed = False
+
+    def __init__(self, scope: Scope, name: str, tables: Mapping[str, ReadTable]) -> None:
+        self._scope = scope
+        self._name = name
+        self._tables = tables
+
+    @cached_property
+    def relation(self) -> str:
+        table, stored = self._scope.policy.tables[self._name], landed(self._name)
+        cells = ", ".join(f"coalesce(_bg_w{i}, _bg_c{i}::VARCHAR) AS c{i}" for i in range(len(table.columns)))
+        places = origins(self._scope.con, self._scope.policy, self._tables, stored)
+        return f"""(
+            SELECT own.rowid AS {ROW}, coalesce(file, {quoting.text(f"step {table.step}")}) AS file,
+                coalesce(line, own.rowid + 1) AS line, {cells}
+            FROM {stored} AS own LEFT JOIN {places} USING ({SOURCE}, {ROW}))"""
+
+
+def _typed(field: Field, wanted: ColumnType, timezone: str) -> str:
+    stored = "TIMESTAMPTZ" if field.sql_type == "TIMESTAMP WITH TIME ZONE" else field.sql_type
+    if stored == wanted.sql and wanted.kind in DATED:
+        return f"CASE WHEN {field.sql} BETWEEN '0001-01-01' AND '9999-12-31 23:59:59.999999' THEN {field.sql} END"
+    if (stored == wanted.sql and wanted.kind != "json") or (stored, wanted.kind) == ("INTEGER", "integer"):
+        return f"{field.sql}::{wanted.sql}"
+    return literals.value(f"({as_text(field.sql, field.sql_type)})", wanted, timezone)
+
+
+def _note_unreadable(scope: Scope, name: str) -> list[str]:
+    columns = list(scope.policy.tables[name].columns)
+    counts = engine.row(scope.con, f"SELECT count(COLUMNS('^_bg_w')) FROM {landed(name)}")
+    failing = [index for index, count in enumerate(counts) if count]
+    if failing:
+        each = (
+            f"SELECT rowid AS {ROW}, {quoting.text(columns[i])} AS name FROM {landed(name)} WHERE _bg_w{i} IS NOT NULL"
+            for i in failing
+        )
+        engine.write_parquet(scope.con, " UNION ALL ".join(each), scope.folder.unreadable(name))
+    return [columns[index] for index in failing]
