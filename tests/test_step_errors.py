@@ -177,6 +177,8 @@ def test_a_table_added_later_is_not_left_without_the_history(f):
         ("s: {input: t.all, lookup: t, using: id, take: []}", "mode: append", "miss those of earlier batches"),
         ("s: {union: [t, t.all]}", "mode: append", "added on every run"),
         ("s: {input: t, select: id}", "mode: merge, key: id", "`delete_marker` too"),
+        ("s: {input: t.all, filter: id > 0}", "mode: append", "append all of 't' again"),
+        ("s: {input: t, select: [id, v]}", "mode: append", "would pass for a new row"),
         (f"{CAST}, s: {{sql: SELECT id FROM t}}", "mode: append", "free SQL cannot tell"),
         (
             "j: {input: t, join: t.all, using: id, take: []}, s: {input: j, assert: id > 0, on_error: quarantine}",
@@ -190,3 +192,44 @@ def test_a_step_that_would_misuse_new_rows_is_refused(f, steps, table, problem):
     incremental(f, steps, "mode: merge, key: id, delete_marker: gone", made, columns=f"{SOURCE}, gone: boolean")
     with pytest.raises(PolicyError, match=problem):
         load_policy(f.policy)
+
+
+def test_a_raised_error_fails_its_record_even_without_a_text(p):
+    declare(p, """s: {input: o, map: {x: "error(nullif(who, 'a') || ' is unknown')"}, on_error: quarantine}""")
+    assert nodes(p.run(BATCH, trace=True))["s"] == (4, 0, 4)
+    assert p.workspace.trace("last").records[2].steps[1].error.message.endswith("computed: b is unknown")
+
+
+def test_a_delete_that_a_step_drops_is_a_warning(f):
+    merge, columns = "mode: merge, key: id, delete_marker: gone", f"{SOURCE}, gone: boolean"
+    incremental(f, "s: {input: t, filter: v <> 'x'}", merge, f", made: {{from: {{step: s}}, {merge}}}", columns=columns)
+    f.insert((1, "08:00", "a"), (2, "08:00", "x"), (3, "08:00", "a"))
+    f.pull()
+    f.insert((1, "09:00", None, 1), (2, "09:00", None, 1), (3, "09:00", "b"))
+    assert [warning.split(",")[0] for warning in f.pull().warnings] == ["made: a step dropped 1 delete of t"]
+
+
+def test_a_merge_that_could_get_a_late_row_needs_a_cursor(f):
+    incremental(f, CAST, others=", made: {from: {step: n}, mode: merge, key: id}")
+    with pytest.raises(PolicyError, match="Give this table a `watermark`"):
+        f.pull()
+
+
+def test_a_new_mask_rebuilds_the_history(f):
+    f.insert((1, "08:00", "secret"))
+    incremental(f, "s: {input: t, select: [id, v]}", others=(table := ", made: {from: {step: s}, mode: append}"))
+    f.pull()
+    incremental(f, "k: {input: t, select: [id, v]}, s: {input: k, mask: v}", others=table)
+    with pytest.raises(RequestError, match="--full-refresh"):
+        f.pull()
+    f.pull(full_refresh=True)
+    assert f.pull().disposition == "unchanged" and made(f) == [(1, "***")]
+
+
+def test_a_parent_that_a_step_sends_back_takes_its_children_along(f):
+    parent = "checks: [{name: parent, column: id, references: t.id, on_fail: quarantine}]"
+    others = f", a: {{columns: {{id: integer}}, {parent}}}, b: {{from: {{step: all}}}}"
+    others += ", made: {from: {step: n}, mode: append}"
+    incremental(f, f"all: {{input: a, select: id}}, {CAST}", others=others)
+    f.insert((1, "08:00", "1"), (2, "08:00", "oops"))
+    assert f.run({"a.csv": "id\n1\n2\n"}).published and f.rows("b") == [("1",)]

@@ -168,7 +168,7 @@ def test_masked_values_are_in_no_published_file(p, monkeypatch):
         assert key.encode() not in path.read_bytes()
         assert b"zebra" not in path.read_bytes() or path.is_relative_to(p.folder(report))
     monkeypatch.delenv("KEY")
-    assert "KEY" in p.run(BATCH).error.message
+    assert "KEY" in p.run(BATCH).error.message and "KEY" in p.cli("replay", report.run_id, exit=1).stdout
 
 
 def test_a_route_may_mask_only_its_own_records(p):
@@ -256,6 +256,10 @@ def test_a_sub_pipeline_is_used_twice(p):
         ("s: {input: o, select: id}, c: {input: o, select: id}", "already the name"),
         ("s: {input: o, mask: {who: hash}}", "`key_env`"),
         ("s: {input: o, rename: {who: name}}, m: {input: o, mask: who}", "t.name would publish its values"),
+        ("k: {input: o, map: {e: o.who}}, s: {input: k, mask: who}", "t.e would publish"),
+        ("s: {sql: SELECT who AS e FROM o}, m: {input: o, mask: who}", "t.e would publish"),
+        ("s: {input: o, map: {x: '#2'}}", "Name the columns"),
+        ("s: {sql: FROM ordres}", "Name a table or a step"),
         ("s: {input: o, chunk: 2}, m: {input: o, mask: who}", "t.records would publish"),
         ("s: {sql: FROM 'x.csv'}", "only the policy's tables"),
         ("s: {sql: FROM duckdb_tables}", "only the policy's tables"),
@@ -286,3 +290,30 @@ def test_the_worked_example(p):
     assert p.read("SELECT DISTINCT email FROM published.large_orders WHERE email NOTNULL", "revenue") == [("***",)]
     [(orders,)] = p.read("SELECT sum(orders) FROM published.revenue", "revenue")
     assert orders == nodes(p.workspace.show("last"))["placed"][1] > 50
+
+
+def test_a_columns_name_never_disturbs_its_typing(p):
+    steps = """s: {input: o, map: {n: id::HUGEINT, number: "'9007199254740993'", plain: "'1e3'"}}"""
+    declare(p, steps, table="columns: {n: integer, number: float, plain: integer}")
+    assert observed(p.run(BATCH)) == {"t.number.type": 4}
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["input: o, map: {z: who.upper()}", "input: o, map: {z: o.who.upper()}", "sql: SELECT who.lower() AS z FROM o"],
+)
+def test_a_method_call_keeps_its_column_sensitive(p, step):
+    declare(p, f"s: {{{step}}}", orders=SECRET)
+    assert load_policy(p.policy).policy.tables["t"].columns["z"].sensitive
+
+
+def test_a_copy_that_is_declared_sensitive_makes_its_source_so(p):
+    declare(p, "s: {input: o, rename: {who: name}}", table="columns: {name: {type: text, sensitive: true}}")
+    assert load_policy(p.policy).policy.tables["o"].sensitive_columns == ["who"]
+
+
+def test_a_parameter_is_passed_on(p):
+    top = TAXED.replace("{most:", "{vat: {type: 'decimal(3,2)', default: 0.5}, most:")
+    declare(p, f"{NUMBERS}, s: {{input: n, use: taxed, with: {{rate: $vat}}}}", top=top)
+    p.run(BATCH, params={"vat": "0.2"})
+    assert p.read("SELECT max(amount) FROM published.t") == [(30,)]

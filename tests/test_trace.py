@@ -86,6 +86,7 @@ def test_a_caught_record_goes_on_and_names_the_step_that_failed(p):
     caught, kept = record["steps"][2:]
     assert (caught["error"]["sourceNodeId"], caught["derivedFrom"]) == ("n", ["o:3"])
     assert json.loads(kept["value"])["record"] == json.loads(caught["value"])
+    assert "oops" in p.cli("runs", "trace", "last", "--node", "g.catch").stdout
     [failed] = traced(p, sample=1)["errorRecords"]
     assert (stops(failed, "path"), failed["failure"]["port"], failed["recordId"]) == (["o", "f"], "catch", "o:3")
 

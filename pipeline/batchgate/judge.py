@@ -9,7 +9,7 @@ from batchgate.case import Case
 from batchgate.evidence import profiles
 from batchgate.evidence.failing import keep_failing_rows
 from batchgate.gate import relations
-from batchgate.gate.scope import Relations, Scope, set_aside_rows
+from batchgate.gate.scope import Relations, Scope, count_set_aside
 from batchgate.gate.verdict import Decided, Gate
 from batchgate.incremental.append import appending
 from batchgate.incremental.changed_policy import dropped_tables
@@ -24,6 +24,7 @@ from batchgate.report import RECORDS_LOST, Reading, RunError, RunReport, TableRe
 from batchgate.sources.candidate import load_candidate
 from batchgate.sources.table import ReadTable
 from batchgate.transform import counts
+from batchgate.transform.deletes import lost_deletes
 from batchgate.transform.flow import Flow
 
 
@@ -133,6 +134,7 @@ def _findings(case: Case, flow: Flow, decided: Sequence[Decided], arrivals: Mapp
         *(warning for start in case.starts.values() for warning in start.change.warnings),
         *(warning for reading in scope.readings.values() for warning in reading.warnings),
         *flow.warnings,
+        *lost_deletes(scope, flow.graph),
         *(f"{check.id}: {check.message}" for check in checks if check.status == "warn" or check.id in worth_a_look),
     )
     nodes = counts.measured(case.policy, flow.graph, tables, flow.measured, flow.fed)
@@ -151,7 +153,7 @@ def _with_step_failure(report: RunReport, flow: Flow) -> RunReport:
 
 def _table_report(scope: Scope, name: str, arrival: Arrival | None) -> TableReport:
     table, reading = scope.policy.tables[name], scope.readings[name]
-    quarantined = engine.value(scope.con, f"SELECT count(*) FROM (SELECT DISTINCT * FROM ({set_aside_rows(name)}))")
+    quarantined = count_set_aside(scope.con, name)
     increment = arrival.sifting.count(scope.relations[name]) if arrival else None
     dropped = increment.too_early + increment.repeated + increment.late if increment else 0
     return TableReport(

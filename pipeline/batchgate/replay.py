@@ -16,7 +16,7 @@ from batchgate.policy.model import Policy
 from batchgate.policy.params import resolve_params
 from batchgate.progress import Progress
 from batchgate.records import Record
-from batchgate.report import CheckResult, Outcome, RunReport
+from batchgate.report import CheckResult, Outcome, RunError, RunReport
 from batchgate.store import Store
 
 
@@ -40,6 +40,8 @@ class Replay(Record):
     changed_versions: dict[str, tuple[str | None, str | None]]
     """Then and now, by library."""
     checks: tuple[CheckResult, ...]
+    error: RunError | None = None
+    """Why a step broke this time."""
 
 
 def replay(
@@ -76,7 +78,7 @@ def replay(
     case = Case(policy, sources, moment, recorded.started_at, values, past, starts, recorded.rejudges)
     with (
         tempfile.TemporaryDirectory(prefix="batchgate-") as temporary,
-        judge(case, recorded, RunFolder(Path(temporary)), progress) as judged,
+        judge(case, recorded.model_copy(update={"error": None}), RunFolder(Path(temporary)), progress) as judged,
     ):
         replayed = judged.report
         differences = tuple(_differences(recorded, replayed))
@@ -98,6 +100,7 @@ def replay(
             if recorded.versions.get(name) != now.get(name)
         },
         checks=replayed.checks,
+        error=replayed.error,
     )
 
 

@@ -72,6 +72,8 @@ def _show_replay(result: "Replay") -> None:
     if result.differences:
         rows = ([text(each.check), _side(each.recorded), _side(each.replayed)] for each in result.differences)
         terminal.table(["check", "recorded", "now"], rows, indent=2)
+    if result.error:
+        say(result.error.message)
     if result.reading_carried_over:
         say("The input was not kept, so the reading checks (schema and type) were carried over.")
     for library, (then, now) in result.changed_versions.items():

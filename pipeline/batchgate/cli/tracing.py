@@ -87,7 +87,12 @@ def _summary(found: "Trace") -> str:
 
 
 def _nodes(found: "Trace") -> set[str]:
-    return {step.node_id for _, step in _steps(found)}
+    return {name for _, step in _steps(found) for name in _names(step)}
+
+
+def _names(step: "TraceStep") -> set[str]:
+    """Whatever `--node` may call the place of this step."""
+    return {step.node_id, _stop(step, "").plain, *([step.error.source_node_id] if step.error else [])}
 
 
 def _steps(found: "Trace") -> Iterator[tuple[str, "TraceStep"]]:
@@ -152,7 +157,7 @@ def _list(found: "Trace", node: str | None, only_errors: bool, most: int) -> Non
         (id_, step)
         for id_, step in _steps(found)
         if step.error or not only_errors
-        if node in (None, step.node_id, step.error and step.error.source_node_id)
+        if node is None or node in _names(step)
     ]
     if not chosen:
         say("The trace has no such record.")

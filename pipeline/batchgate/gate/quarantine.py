@@ -39,7 +39,7 @@ def beyond_quarantine(scope: Scope, checks: Sequence[RowCheck]) -> dict[str, Fin
         if not check.judges_only_new_rows and scope.policy.incremental_tables
         if scope.policy.steps or scope.policy.tables[check.table].is_incremental
     ]
-    advice = "A quarantine cannot mend that, as it leaves published rows alone. Mend the source, or use --full-refresh."
+    advice = "These cannot be set aside: they are published, or began to offend after the quarantine. Mend the source."
     return {
         id_: replace(finding, message=f"{finding.message} {advice}") if finding.result == "broken" else finding
         for id_, finding in evaluate(scope, strict).items()

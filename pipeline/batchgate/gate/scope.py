@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dataprof import ProfileReport
 
-from batchgate import quoting
+from batchgate import engine, quoting
 from batchgate.engine import ROW, Connection
 from batchgate.layout import RunFolder
 from batchgate.manifest import Manifest
@@ -83,3 +83,7 @@ def unreadable_rows(table: str, columns: Iterable[str]) -> str:
 
 def set_aside_rows(table: str) -> str:
     return f"SELECT {ROW} FROM {SET_ASIDE} WHERE table_name = {quoting.text(table)}"
+
+
+def count_set_aside(con: Connection, table: str) -> int:
+    return int(engine.value(con, f"SELECT count(DISTINCT {ROW}) FROM ({set_aside_rows(table)})"))

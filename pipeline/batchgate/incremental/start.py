@@ -111,6 +111,7 @@ def plan_starts(
     for name, table in policy.tables.items():
         if table.is_incremental:
             start, is_fed = _start(policy, name, past, resuming, batch, params), bool(graph.roots_of(name))
+            start = _with_masks(start, name, graph.masks_before(name))
             starts[name] = replace(start, is_linked=is_fed or name in linked, is_fed_new_rows=is_fed)
         elif (mode := past.published_mode(name)) != "replace" and name not in resuming.full_refresh:
             raise RequestError(
@@ -159,6 +160,13 @@ def _start(
             files = replace(files, warnings=(*files.warnings, skipped))
         start = replace(start, files=files)
     return _positioned(start, name, table, policy.timezone, resuming)
+
+
+def _with_masks(start: Start, name: str, columns: set[str]) -> Start:
+    masks = {f"mask {column}": "" for column in sorted(columns)}
+    if start.history and (new := sorted(masks.keys() - start.state.asked.keys())):
+        raise RequestError(f"The published rows of '{name}' were made without the new `{new[0]}`. {REBUILD}")
+    return replace(start, asked=start.asked | masks)
 
 
 def _positioned(start: Start, name: str, table: Table, timezone: str, resuming: Resuming) -> Start:

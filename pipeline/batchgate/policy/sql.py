@@ -208,6 +208,12 @@ def _walk(tree: object, skip: str = "") -> Iterator[Node]:
     while pending:
         if isinstance(item := pending.pop(), dict):
             yield item
+            # In `email.lower()`, the parser takes the column for a schema.
+            if item.get("class") == "FUNCTION" and (receiver := item["qualified_name"]["path"][:-1]) not in (
+                [],
+                ["main"],
+            ):
+                yield {"class": "COLUMN_REF", "column_names": receiver}
             pending += (value for key, value in item.items() if key != skip)
         elif isinstance(item, list):
             pending += item

@@ -24,18 +24,24 @@ def measured(
     graph: Graph,
     tables: Mapping[str, TableReport],
     steps: Mapping[str, NodeReport],
-    fed: Mapping[str, int],
+    fed: Mapping[str, tuple[int, int]],
 ) -> tuple[NodeReport, ...]:
     counts = {}
     for name, table in policy.tables.items():
         if (read := (report := tables[name]).reading.rows) is None:
             continue
-        own = {"rows_in": read, "rows_out": report.rows, "failed": report.quarantined}
+        # A merge publishes no older version and no delete.
+        kept = report.increment.added + report.increment.updated if report.increment else report.rows
         if table.step:
-            counts["sink", sink_id(name, table)] = own
+            counts["sink", sink_id(name, table)] = {"rows_in": read, "rows_out": kept, "failed": report.quarantined}
         else:
-            counts["source", name] = own | {"rows_out": fed.get(name, report.rows)}
-            counts["sink", sink_id(name, table)] = {"rows_in": report.rows, "rows_out": report.rows, "failed": 0}
+            out, failed = fed.get(name, (report.rows, report.quarantined))
+            counts["source", name] = {"rows_in": read, "rows_out": out, "failed": failed}
+            counts["sink", sink_id(name, table)] = {
+                "rows_in": out,
+                "rows_out": kept,
+                "failed": report.quarantined - failed,
+            }
     return tuple(
         steps.get(node.id, node)
         if node.kind not in ("source", "sink")

@@ -1,5 +1,6 @@
 """What failed in a step, as the check `<step>.on_error`. So dead letters are listed and replayed like other rows."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from batchgate.evidence.failing import OwnRows
 from batchgate.gate.scope import Scope
 from batchgate.policy.steps.nodes import Node
 from batchgate.policy.steps.streams import ID, PROBLEM, SOURCE, Stream
+from batchgate.policy.steps.work import RAISED
 from batchgate.report import STEP_RULE, CheckResult, Status
 from batchgate.sources.table import ReadTable
 from batchgate.transform.landing import origins
@@ -56,11 +58,11 @@ def of_records(con: Connection, node: Node, failed: Stream, rows_in: int, under_
     if has_tripped:
         message += f" That takes '{handler.owner}' past its `max_errors` of {handler.max_errors:,}, so the run stopped."
     elif handler.on_error == "fail":
-        message += " Mend them, or give the step `on_error: quarantine`."
+        message += " Mend the data, or give the step `on_error: quarantine`."
     elif handler.on_error == "catch":
-        status, message = "pass", f"{message} They left by {handler.owner}.catch."
+        status, message = "pass", f"{message} Each left by {handler.owner}.catch."
     else:
-        status, message = "warn", f"{message} They were set aside."
+        status, message = "warn", f"{message} Each was set aside."
     detail = words_for(con, failed, *counts[0]) or ""
     return StepErrors(_result(node, status, message, failed.rows), failed, detail, has_tripped=has_tripped)
 
@@ -89,7 +91,8 @@ def words_for(con: Connection, failed: Stream, problem: int, id_: int) -> str | 
     except duckdb.Error as error:
         if engine.is_interruption(error):
             raise
-        return engine.first_line(error)
+        raised = re.search(f"'{RAISED}(.*)' to INT32", str(error), re.DOTALL)
+        return raised[1] if raised else engine.first_line(error)
     return None
 
 

@@ -8,7 +8,7 @@ import duckdb
 
 from batchgate import engine, quoting, wording
 from batchgate.engine import ROW
-from batchgate.gate.scope import SET_ASIDE, Scope, set_aside_rows
+from batchgate.gate.scope import SET_ASIDE, Scope, count_set_aside, set_aside_rows
 from batchgate.gate.verdict import Gate
 from batchgate.policy.steps.graph import Graph
 from batchgate.policy.steps.masking import NoKey
@@ -39,7 +39,8 @@ class Flow:
     read: dict[str, Stream] = field(default_factory=dict)
     """Each table's candidate."""
     measured: dict[str, NodeReport] = field(default_factory=dict)
-    fed: dict[str, int] = field(default_factory=dict)
+    fed: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """How many rows each table gave its steps, and how many it had set aside by then."""
     errors: list[StepErrors] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     _ports: dict[Ref, Stream] = field(default_factory=dict)
@@ -81,7 +82,7 @@ class Flow:
         else:
             keeps_origin = table.step is not None and name not in self.graph.roots[node.id]
             stream = feeds.new_rows(self.scope, name, self.candidate(name), keeps_origin=keeps_origin)
-            self.fed[name] = stream.rows
+            self.fed[name] = stream.rows, count_set_aside(self.scope.con, name)
             if not (self.scope.readings[name].rows or self.scope.relations[name].kept or table.step):
                 self.warnings.append(f"{name}: the source is empty, so its steps got no rows.")
         self._add({Ref(node.id): stream})

@@ -1,6 +1,7 @@
 """Make a step's rows a table of the candidate, typed as exactly as any other."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from batchgate import engine, quoting
@@ -9,7 +10,7 @@ from batchgate.gate import relations
 from batchgate.gate.scope import Scope
 from batchgate.manifest import as_declared
 from batchgate.policy.model import Policy
-from batchgate.policy.steps.streams import ID, SOURCE, Field, Stream
+from batchgate.policy.steps.streams import CARRIED, ID, SOURCE, Field, Stream
 from batchgate.policy.steps.work import PARENT
 from batchgate.policy.types import DATED, ColumnType
 from batchgate.report import Reading
@@ -28,14 +29,17 @@ def landed(name: str) -> str:
 def land(scope: Scope, name: str, made: Stream, tables: Mapping[str, ReadTable]) -> ReadTable:
     con, table = scope.con, scope.policy.tables[name]
     fields = {each.name.lower(): each for each in made.fields}
-    typed, lost = [], []
+    given, typed, lost = [], [], []
     for index, (column, rules) in enumerate(table.columns.items()):
-        field = fields[column.lower()]
+        # The guards name their own variables, which a column of the same name would hide.
+        given.append(f"{fields[column.lower()].sql} AS _bg_f{index}")
+        field = replace(fields[column.lower()], name=f"_bg_f{index}")
         typed.append(f"{_typed(field, rules.type, scope.policy.timezone)} AS _bg_c{index}")
         lost.append(f"CASE WHEN _bg_c{index} IS NULL THEN {as_text(field.sql, field.sql_type)} END AS _bg_w{index}")
     values = ", ".join([*(f"_bg_c{index}" for index in range(len(typed))), *lost, f"{ID} AS {PARENT}", SOURCE, ROW])
     with engine.keeping_order(con):
-        rows = f"SELECT {values} FROM (SELECT *, {', '.join(typed)} FROM {made.relation})"
+        renamed = f"SELECT {', '.join(given)}, {CARRIED} FROM {made.relation}"
+        rows = f"SELECT {values} FROM (SELECT *, {', '.join(typed)} FROM ({renamed}))"
         stored = relations.create(con, "landed", name, rows, "TABLE")
     named = ", ".join(f"_bg_c{index} AS {quoting.name(column)}" for index, column in enumerate(table.columns))
     count = engine.write_in_order(con, f"SELECT {named} FROM {stored}", scope.folder.loaded(name))

@@ -99,11 +99,12 @@ def free_sql(work: Work) -> Ports:
     work.is_one_aggregate = work.is_dry and sql.is_flat and bool(work.con.execute(f"FROM {rows}").fetchall())
     read = [f for each in work.inputs for f in each.fields if sql.takes_whole_rows or f.name.lower() in sql.columns]
     columns = []
-    for name, *_ in work.con.execute(f"DESCRIBE FROM {rows}").fetchall():
+    for name, kind, *_ in work.con.execute(f"DESCRIBE FROM {rows}").fetchall():
         namesakes = holding(name, [each for each in read if each.name.lower() == name.lower()])
         is_plain = namesakes.copies and (sql.plain_outputs is None or name.lower() in sql.plain_outputs)
         # Whatever cannot be shown to be free of a sensitive value.
-        unknown = replace(holding(name, read), copies=namesakes.copies | {Copy(work.node.id, name)})
+        alike = holding(name, [each for each in read if each.sql_type == kind])
+        unknown = replace(holding(name, read), copies=namesakes.copies | alike.copies | {Copy(work.node.id, name)})
         columns.append((namesakes if is_plain else unknown, quoting.name(name)))
     with engine.settings(work.con, {"threads": 1}):
         query, _ = work.new_rows(columns, ([*(value for _, value in columns), *NO_ORIGIN], f"FROM {rows}"))

@@ -8,11 +8,14 @@ from batchgate import engine, quoting, wording
 from batchgate.engine import ROW, Connection
 from batchgate.policy.binding import explain, null_variables
 from batchgate.policy.model import Column, Policy, ReadOptions, Table
-from batchgate.policy.steps.graph import NEEDS_WHOLE_TABLE, graph_of
+from batchgate.policy.steps.graph import NEEDS_WHOLE_TABLE, Graph, graph_of
 from batchgate.policy.steps.nodes import Node, Ref, StepProblem, at
 from batchgate.policy.steps.operations import inputs_of, perform
 from batchgate.policy.steps.streams import ID, SOURCE, Copy, Field, Stream
 from batchgate.policy.steps.work import Work, make_stream
+
+Copies = Mapping[tuple[str, str], frozenset[Copy]]
+"""By table and column."""
 
 
 def with_step_columns(policy: Policy) -> Policy:
@@ -40,17 +43,50 @@ def with_step_columns(policy: Policy) -> Policy:
                     streams |= _tried(work, graph.roots[node.id])
                     masked |= dict.fromkeys(work.masked, node)
     _require_masked_everywhere(tables, copies, masked)
+    _require_visible_deletes(tables, copies, graph)
+    if marked := _with_sensitive_sources(tables, copies):
+        return with_step_columns(policy.model_copy(update={"tables": policy.tables | marked}))
     return policy.model_copy(update={"tables": tables})
+
+
+def _with_sensitive_sources(tables: Mapping[str, Table], copies: Copies) -> dict[str, Table]:
+    """The source tables that have to change: a column is sensitive if a plain copy of it is declared so."""
+    secret = {
+        (copy.node, copy.column)
+        for (name, column), held in copies.items()
+        if len({(copy.node, copy.column) for copy in held}) == 1 and tables[name].columns[column].sensitive
+        for copy in held
+    }
+    marked = {}
+    for name, table in tables.items():
+        due = [c for c, rules in table.columns.items() if (f"table:{name}", c) in secret and not rules.sensitive]
+        if due:
+            columns = {c: table.columns[c].model_copy(update={"sensitive": True}) for c in due}
+            marked[name] = table.model_copy(update={"columns": table.columns | columns})
+    return marked
+
+
+def _require_visible_deletes(tables: Mapping[str, Table], copies: Copies, graph: Graph) -> None:
+    for name, table in tables.items():
+        for root in sorted(graph.roots_of(name)) if table.mode == "append" else ():
+            if (marker := tables[root].delete_marker) is None:
+                continue
+            held = (copy for column in table.columns for copy in copies[name, column])
+            if not any(copy.overlaps(original) for copy in held for original in copies[root, marker]):
+                message = f"A delete of '{root}' would pass for a new row here. Keep the column {marker}."
+                raise StepProblem(("tables", name), message)
 
 
 def _tried(work: Work, roots: frozenset[str]) -> dict[Ref, Stream]:
     try:
         made = perform(work)
     except duckdb.Error as error:
-        message = explain(error).partition(" Candidate bindings")[0]
+        message = explain(error).partition(" Candidate ")[0]
         if isinstance(error, duckdb.BinderException) and "not found in FROM" in message and work.inputs:
             columns = dict.fromkeys(field.name for each in work.inputs for field in each.fields)
             message += f" The columns here are {wording.listing(list(columns), 30)}."
+        elif message.startswith("Table with name"):
+            message = message.partition(" Did you mean")[0] + " Name a table or a step of this policy."
         elif "inside the TRY" in message:
             message = "An aggregate needs a step with `group_by` or `aggregate`."
         raise ValueError(message) from None
@@ -59,7 +95,7 @@ def _tried(work: Work, roots: frozenset[str]) -> dict[Ref, Stream]:
     return made
 
 
-def _empty(con: Connection, name: str, table: Table, copies: Mapping[tuple[str, str], frozenset[Copy]]) -> Stream:
+def _empty(con: Connection, name: str, table: Table, copies: Copies) -> Stream:
     values = ", ".join(f"NULL::{column.type.sql} AS {quoting.name(c)}" for c, column in table.columns.items())
     query = f"SELECT {values}, 0::BIGINT AS {ID}, 0 AS {SOURCE}, 0::BIGINT AS {ROW} LIMIT 0"
     return make_stream(
@@ -85,9 +121,7 @@ def _landed(table: Table, made: Stream) -> Table:
     return table.model_copy(update={"columns": columns})
 
 
-def _require_masked_everywhere(
-    tables: Mapping[str, Table], copies: Mapping[tuple[str, str], frozenset[Copy]], masked: Mapping[Copy, Node]
-) -> None:
+def _require_masked_everywhere(tables: Mapping[str, Table], copies: Copies, masked: Mapping[Copy, Node]) -> None:
     for (name, column), held in copies.items():
         for secret, node in masked.items() if tables[name].publish else ():
             if any(secret.overlaps(copy) for copy in held):

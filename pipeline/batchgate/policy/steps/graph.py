@@ -1,6 +1,6 @@
 """The order of a policy's nodes, and which of them see only new rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
@@ -22,6 +22,11 @@ class Graph:
     def roots_of(self, table: str) -> frozenset[str]:
         """The tables whose new rows a step makes this one from."""
         return self.roots.get(table_node("land", table), frozenset())
+
+    def masks_before(self, table: str) -> set[str]:
+        """The columns that are masked on the way to a table."""
+        upstream = _upstream(self.nodes, table_node("land", table), lambda node: node.inputs.values())
+        return {column.lower() for node in upstream for column in node.step.mask or ()}
 
     def with_linked(self, tables: Iterable[str]) -> set[str]:
         """Tables that pass new rows to each other can only be rebuilt together."""
@@ -45,10 +50,16 @@ def graph_of(policy: Policy) -> Graph:
     _require_used_catches(nodes)
     spoilers = _setting_aside(policy, nodes, roots)
     _require_origins(nodes, roots, spoilers)
+    for name in policy.incremental_tables.keys() - policy.source_tables.keys():
+        _require_no_doubles(policy, nodes, name, roots, spoilers)
     for name in policy.tables:
         after[table_node("rows", name)] |= {table_node("land", t) for t in settles[name] if policy.tables[t].step}
         # A whole table is taken only once nothing can set its new rows aside any more.
         after[table_node("all", name)] |= {id_ for id_ in spoilers if roots[id_] & roots[table_node("rows", name)]}
+    for name in policy.tables:
+        # A parent may yet be sent back to wait, so its children's quarantine comes later where it can.
+        own, parents = table_node("rows", name), {r for t in settles[name] for r in roots[table_node("rows", t)]}
+        after[own] |= {id_ for id_ in spoilers if roots[id_] & parents and own not in _needed(after, [id_])}
     wanted = _needed(after, [id_ for id_, node in nodes.items() if node.kind not in ("rows", "all")])
     advice = "A quarantine cannot depend on rows that are made from what it leaves. Use `on_fail: reject` or `catch`."
     return Graph({id_: nodes[id_] for id_ in _ordered(nodes, after, advice) if id_ in wanted}, roots, settles)
@@ -159,3 +170,37 @@ def _require_origins(nodes: Mapping[str, Node], roots: Mapping[str, frozenset[st
                 f"'{shared[0].table or shared[0].id}' can quarantine new rows, and free SQL cannot tell which of its "
                 "rows came from those. Use `map` and `filter` here.",
             )
+
+
+def _require_no_doubles(
+    policy: Policy, nodes: Mapping[str, Node], name: str, roots: Mapping[str, frozenset[str]], spoilers: list[str]
+) -> None:
+    """For an incremental table that a step makes."""
+    table, land = policy.tables[name], nodes[table_node("land", name)]
+    if table.watermark:
+        return
+
+    def same_records(node: Node) -> list[Ref]:
+        inputs = [] if node.kind in ("group_by", "pivot", "sql") else list(node.inputs.values())
+        return inputs[:1] if node.kind in ("join", "lookup") else inputs
+
+    wholes = [node.table for node in _upstream(nodes, land.id, same_records) if node.kind == "all"]
+    if table.mode == "append" and wholes:
+        advice = f"Start from `{wholes[0]}`, or make this a `replace` table."
+        raise StepProblem(land.location, f"This would append all of '{wholes[0]}' again on every run. {advice}")
+    for root in sorted(roots[land.id]) if table.mode == "merge" else ():
+        source = policy.tables[root]
+        can_wait = any(root in roots[id_] for id_ in spoilers) or any(c.on_fail == "quarantine" for c in source.checks)
+        if source.mode == "append" and can_wait:
+            raise StepProblem(
+                land.location,
+                f"A quarantined row of '{root}' may come late, and would then replace a newer version here. "
+                "Give this table a `watermark`, to rank the versions.",
+            )
+
+
+def _upstream(nodes: Mapping[str, Node], start: str, inputs: Callable[[Node], Iterable[Ref]]) -> list[Node]:
+    after = {id_: {ref.node for ref in inputs(node)} for id_, node in nodes.items()}
+    for id_, node in nodes.items():
+        after[id_] |= {table_node("land", node.table)} & nodes.keys() if node.kind == "rows" else set()
+    return [nodes[id_] for id_ in sorted(_needed(after, [start] if start in nodes else []))]

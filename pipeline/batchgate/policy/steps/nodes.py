@@ -8,6 +8,7 @@ from batchgate import wording
 from batchgate.policy import names
 from batchgate.policy.document import Location
 from batchgate.policy.model import Policy
+from batchgate.policy.section import Param
 from batchgate.policy.steps.model import OnError, Pipeline, Step
 
 MAX_NODES = 1_000
@@ -58,7 +59,7 @@ class Node:
     table: str = ""
     handler: Handler = Handler()
     variables: Mapping[str, str] = field(default_factory=dict)
-    """A literal for each parameter of the sub-pipeline that it is in."""
+    """For each parameter of the sub-pipeline that it is in, a literal, or the policy's own `$name`."""
     pipeline: Pipeline | None = None
 
 
@@ -189,6 +190,14 @@ class _Scope:
             inputs = {key: ref for key, ref in inputs.items() if key.lower() in step.sql.tables}
         return inputs
 
+    def _argument(self, written: str, param: Param) -> str:
+        own = self.policy.pipelines[self.within[-1]].params if self.within else {}
+        if not written.startswith("$") or (outer := (self.policy.params | own).get(written[1:])) is None:
+            return param.type.literal(param.type.canonical(written, self.policy.timezone))
+        if outer.type != param.type:
+            raise ValueError(f"{written} is {outer.type}, but it is passed as {param.type}. Give both one type.")
+        return self.variables.get(written[1:], written)
+
     def _inside(self, name: str) -> "_Scope":
         step, where = self.steps[name], (*self.where, name)
         with at((*where, "use")):
@@ -204,7 +213,7 @@ class _Scope:
             for key, param in pipeline.params.items():
                 if (written := step.arguments.get(names.param(key), param.default)) is None:
                     raise ValueError(f"'{step.use}' needs a value for '{key}'. Give it with `with: {{{key}: …}}`.")
-                variables[key] = param.type.literal(param.type.canonical(written, self.policy.timezone))
+                variables[key] = self._argument(written, param)
         inner = ("pipelines", step.use, "steps")
         within = (*self.within, step.use)
         return _Scope(self.policy, self.nodes, pipeline.steps, inner, self.qualified(name), variables, within)

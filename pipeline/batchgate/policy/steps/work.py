@@ -1,5 +1,6 @@
 """What every operation is built from. The same SQL runs on empty tables as the policy loads, and on the batch."""
 
+import re
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,8 @@ from batchgate.policy.steps.nodes import CATCH, Node
 from batchgate.policy.steps.streams import CARRIED, ID, PROBLEM, SOURCE, Copy, Edge, Failure, Field, Problem, Stream
 
 PARENT, OTHER = "_bg_parent", "_bg_other"
+RAISED = "raised: "
+_BARE_COLUMN = r'[( ]*((\w++|"[^"]*")\.?)+[) ]*(::.*)?'
 
 Column = tuple[Field, str]
 """A field of the output, and its SQL."""
@@ -51,7 +54,8 @@ class Work:
         return [(each, each.sql) for each in (of or self.input).fields]
 
     def bound(self, sql: PolicySql) -> str:
-        variables = {**self.variables, **self.node.variables}
+        own = {name: self.variables[v[1:]] if v.startswith("$") else v for name, v in self.node.variables.items()}
+        variables = {**self.variables, **own}
         for _, _, name in sql.variables:
             if name not in variables:
                 raise ValueError(f"${name} is not declared in `params`. {wording.suggestion(name, variables)}")
@@ -59,14 +63,15 @@ class Work:
             raise ValueError("Names that begin with _bg_ are reserved.")
         if "error" in sql.functions:
             # TRY refuses the built-in, which counts as volatile (finding: duckdb-try).
-            self.con.execute("CREATE OR REPLACE MACRO error(text) AS if(CAST('!' || text AS INTEGER) = 0, NULL, NULL)")
+            raising = f"CAST(concat({quoting.text(RAISED)}, text) AS INTEGER)"
+            self.con.execute(f"CREATE OR REPLACE MACRO error(text) AS if({raising} = 0, NULL, NULL)")
         return sql.bound(variables)
 
     def expression(self, sql: PolicySql, *, is_condition: bool = False) -> str:
         if sql.has_subquery or sql.has_window:
             raise ValueError("An expression here sees only its own record. Use `join`, `lookup` or an `sql` step.")
         own = {each.name.lower() for each in self.input.fields}
-        if sql.outer_names & ({"*", self.alias.strip('"').lower()} - own):
+        if sql.takes_whole_rows or sql.outer_names & ({self.alias.strip('"').lower()} - own):
             raise ValueError("Name the columns here. For a whole record, use `serialize`.")
         if is_condition and self.is_dry and (kind := self.type_of(self.bound(sql))) != "BOOLEAN":
             raise ValueError(f"Expected a condition, such as amount > 0. `{sql}` gives {kind}.")
@@ -77,7 +82,7 @@ class Work:
 
     def derived(self, name: str, sql: PolicySql) -> Field:
         read = [each for each in self.input.fields if each.name.lower() in sql.columns]
-        is_copy = len(read) == 1 and sql.text.strip('"').lower() == read[0].name.lower()
+        is_copy = len(read) == 1 and not sql.functions and re.fullmatch(_BARE_COLUMN, sql.text)
         copies = read[0].copies if is_copy else frozenset([Copy(self.node.id, name)])
         return Field(name, any(each.sensitive for each in read), copies)
 
@@ -142,7 +147,12 @@ class Work:
     ) -> Stream:
         _require_names([each.name for each, _ in columns])
         handler = self.node.handler
-        if more.get("port") is None and handler.on_error == "catch" and handler.owner == self.node.id:
+        if (
+            more.get("port") is None
+            and handler.on_error == "catch"
+            and handler.owner == self.node.id
+            and not handler.collector
+        ):
             more["port"] = "out"
         mints = self.node.id if derives else None
         fields = [each for each, _ in columns]
