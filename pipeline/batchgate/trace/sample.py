@@ -62,11 +62,12 @@ class Sample:
     def _derive(self, stream: Stream, parents: Mapping[int, Mapping[tuple[int, int], Followed]]) -> None:
         record_ids = self._lineage.identities(stream, parents)
         derivations = self._lineage.derivations(stream, parents, MAX_UNTRACED_ANCESTORS)
-        continued: set[tuple[int, int]] = set()
+        # By record id, since a union of two branches can bring the same record in several rows.
+        continued: set[str] = set()
         for child, known in parents.items():
             listed, count = derivations[child]
-            is_transformed = count == 1 and not continued & known.keys()
-            continued |= known.keys() if count == 1 else set()
+            is_transformed = count == 1 and listed[0] not in continued
+            continued.update(listed if count == 1 else ())
             if not is_transformed and not self._admit():
                 continue
             paths = list({id(each.path): each.path for each in known.values()}.values())
