@@ -13,11 +13,10 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import duckdb
-from against_dlt import seconds
+from measure import DAY, batchgate, measure
 
 from batchgate import Workspace
 
-DAY = "2026-10-01"
 SHORT = 100_000
 KINDS = ("append", "merge of recent keys", "merge of scattered keys")
 POLICY = """
@@ -75,9 +74,8 @@ class Shop:
         assert report.published, (report.error, report.blocking)
 
     def timed_run(self) -> float:
-        return seconds(
-            "-m", "batchgate", "run", self.policy, "--reference-date", DAY, "--workspace", self.workspace.path
-        )
+        command = batchgate("run", self.policy, "--reference-date", DAY, "--workspace", self.workspace.path)
+        return measure(command).seconds
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         return duckdb.connect(self.workspace.path / "published/shop/shop.duckdb", read_only=True)
