@@ -7,13 +7,16 @@ from typing import Any
 
 import duckdb
 
-from batchgate import quoting
+from batchgate import quoting, resources
 from batchgate.errors import causes
 
 Connection = duckdb.DuckDBPyConnection
 
 ROW = "_bg_row"
 """A row's position in its table's load file, from 0. The reader maps it to a file and a line."""
+
+# A larger one is mostly built in vain, for a column with too many values, and makes a write half as slow again.
+_SMALL_DICTIONARIES = "DICTIONARY_SIZE_LIMIT 4096"
 
 
 def connect(scratch: Path | None = None, timezone: str = "UTC") -> Connection:
@@ -26,8 +29,13 @@ def connect(scratch: Path | None = None, timezone: str = "UTC") -> Connection:
             # Each file is scanned once or twice; a cache would only double the memory.
             "enable_external_file_cache": False,
             "temp_directory": str(scratch / "spill") if scratch else "",
+            **(given := resources.settings()),
         }
     )
+    own = resources.size_of(value(con, "SELECT current_setting('memory_limit')")) if scratch else None
+    if own and "memory_limit" not in given:
+        # DuckDB takes 80% of the machine or the container, which leaves a small one too little for Python.
+        con.execute(f"SET memory_limit = '{own * 3 // 4}B'")
     con.execute("SET enable_progress_bar = false")
     # The calendar otherwise follows the machine's locale.
     con.execute("SET Calendar = 'gregorian'")
@@ -63,7 +71,7 @@ def stream(con: Connection, query: str) -> Any:
 def write_parquet(con: Connection, query: str, path: Path) -> int:
     """Returns the number of rows written."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return int(value(con, f"COPY ({query}) TO {quoting.text(path)} (FORMAT parquet)"))
+    return int(value(con, f"COPY ({query}) TO {quoting.text(path)} (FORMAT parquet, {_SMALL_DICTIONARIES})"))
 
 
 def write_in_order(con: Connection, query: str, path: Path) -> int:

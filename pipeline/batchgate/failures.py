@@ -44,7 +44,10 @@ def _known(error: BaseException) -> RunError | None:
         if isinstance(cause, BatchgateError):
             return RunError(code=cause.code, message=str(cause))
         if isinstance(cause, MemoryError | duckdb.OutOfMemoryException):
-            return RunError(code="memory", message="Memory or spill space ran out. Free some, then try again.")
+            return RunError(
+                code="memory",
+                message="Memory or spill space ran out. Free some, or raise BATCHGATE_MEMORY_LIMIT, then try again.",
+            )
         if engine.is_machine_fault(cause):
             is_named = isinstance(cause, OSError) and cause.filename
             problem = f"{cause.strerror}: {cause.filename}" if is_named else engine.first_line(cause)  # type: ignore[attr-defined]

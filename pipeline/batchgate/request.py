@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from batchgate import clock, digests, reference
+from batchgate import clock, digests, reference, resources
 from batchgate.case import Case, Live
 from batchgate.errors import RequestError
 from batchgate.evidence.libraries import library_versions
@@ -39,6 +39,7 @@ class Request:
         resuming: Resuming,
         actor: str,
     ) -> "Request":
+        resources.settings()
         file = load_policy(policy)
         reference.resolve(reference_date, file.policy.timezone)
         resuming = resuming.fitted_to(file.policy)

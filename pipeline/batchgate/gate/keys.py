@@ -67,12 +67,22 @@ class UniqueCheck(AcrossBatches):
         return f"{wording.count(observed, 'surplus row')}: {' + '.join(self.columns)} repeats.{advice}"
 
     def decide(self, scope: Scope, measured: Measured) -> Finding:
+        if self._only_rises(scope):
+            return self.finding(scope, 0, 0, measured["judged"])
         repeats = self._repeats(scope, "count(*) AS times")
         listed, values = engine.row(scope.con, f"SELECT coalesce(sum(times), 0), count(*) FROM ({repeats})")
         surplus = listed - values
         if listed and self.on_fail == "quarantine" and scope.relations[self.table].kept:
             listed = self.count_offending(scope)
         return self.finding(scope, min(surplus, listed), listed, measured["judged"])
+
+    def _only_rises(self, scope: Scope) -> bool:
+        """Keys often come in order. That proves them unique without a hash table, and disorder shows at once."""
+        if self.where or len(self.columns) > 1 or scope.relations[self.table].kept:
+            return False
+        filled = f"SELECT {self._names} AS v FROM {self.with_history(scope)} WHERE {_filled(self.columns)}"
+        falls = f"FROM (SELECT v, lag(v) OVER () AS before FROM ({filled})) WHERE v <= before LIMIT 1"
+        return not scope.con.execute(falls).fetchall()
 
     @property
     def _names(self) -> str:

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Protocol
 
 import duckdb
@@ -29,6 +30,13 @@ class Cells:
         self._context = context
         self._files = files
         self.is_typed = any(file.is_typed for file in files)
+
+    def take_from(self, loaded: Path, first_line: int) -> None:
+        """For one file whose values are written just as its cells were, so that it need not be parsed again."""
+        names = ", ".join(f"v{index}" for index in range(len(self._context.table.columns)))
+        cells = ", ".join(f"v{index}::VARCHAR AS c{index}" for index in range(len(self._context.table.columns)))
+        place = f"n - 1 AS {ROW}, {quoting.text(self._files[0].name)} AS file, n - 1 + {first_line} AS line"
+        self.relation = f"(SELECT {place}, {cells} FROM {quoting.parquet([loaded])} WITH ORDINALITY AS own({names}, n))"
 
     @cached_property
     def relation(self) -> str:

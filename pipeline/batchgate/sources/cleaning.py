@@ -36,10 +36,13 @@ class Cleaning:
     def is_null(self, tidied: str) -> str:
         return f"{tidied} IN ({quoting.texts(['', *self.null_words])})"
 
-    def needs_none(self, cell: str) -> str:
+    def needs_none(self, cell: str, *, is_ascii: bool) -> str:
         """TRUE when cleaning would leave a filled cell as it is. Any typed value's own guard refuses spaces."""
         kind = self.column.type.kind
         conditions = [f"{self.tidied(cell)} = {cell}"] if kind in ("text", "json") else []
+        if conditions and is_ascii:
+            # It has no accent to compose, and only one kind of space.
+            conditions = [f"NOT (prefix({cell}, ' ') OR suffix({cell}, ' '))"] if self.read.trim else []
         if kind == "text" or self.column.null_values or self.read.null_values:
             conditions.append(f"NOT {self.is_null(cell)}")
         return quoting.all_of(conditions)

@@ -60,6 +60,9 @@ class OpenFile:
     is_complete: Callable[[int], bool] = lambda _records: True
     """Whether that many records, blank ones included, are all that the file holds."""
     is_typed: bool = False
+    is_ascii: bool = False
+    first_line: Callable[[int], int | None] = lambda _records: None
+    """The line of the first of that many records, if each of the others is on the next."""
     missing_advice: str = "Add it to the file, or take it out of the policy."
 
 

@@ -14,7 +14,15 @@ from batchgate.sources.scanner import Record, scan
 
 def open_delimited(context: ReadContext, file: DataFile) -> OpenFile:
     text = _DelimitedText(context, file)
-    return OpenFile(file.name, text.dialect.header, text.records(), text.numbered_records, text.accounts_for_every_line)
+    return OpenFile(
+        file.name,
+        text.dialect.header,
+        text.records(),
+        text.numbered_records,
+        text.accounts_for_every_line,
+        is_ascii=text.is_ascii,
+        first_line=text.first_line,
+    )
 
 
 def read_csv(path: Path, columns: list[str], *options: str) -> str:
@@ -38,6 +46,11 @@ class _DelimitedText:
         self._fields = [f"f{position}" for position in range(self.dialect.width)]
         self._is_regular = self._survey.is_regular and self.dialect.has_a_plain_start
         self._rewritten_records = 0
+        self.is_ascii = self._survey.is_regular and self._survey.is_ascii
+
+    def first_line(self, records: int) -> int | None:
+        is_one_each = self._is_regular and records + self.dialect.header_line == self._survey.lines
+        return self.dialect.header_line + 1 if is_one_each else None
 
     def records(self) -> str:
         return self._select(self._original if self._is_regular else self._rewritten)
@@ -63,6 +76,8 @@ class _DelimitedText:
         cells = cell_list(table, self.dialect.header, lambda position, _: f"f{position}")
         empty = "coalesce(trim({}), '') = ''" if table.read.trim else "{} IS NULL"
         blank = quoting.all_of([empty.format(field) for field in self._fields])
+        # Nearly every row is told from a blank one by its first byte, which spares trimming.
+        blank = f"CASE WHEN f0 >= '!' AND f0 < '~' THEN FALSE ELSE {blank} END"
         return f"SELECT {cells}, {blank} AS blank{f', {line} AS line' if line else ''} FROM {source}"
 
     def _scan(self, path: Path, columns: list[str], has_header: bool, line_end: str) -> str:

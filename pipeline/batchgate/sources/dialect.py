@@ -31,6 +31,8 @@ class Survey:
     lines: int
     line_end: str
     is_regular: bool
+    is_ascii: bool
+    """As far as it is regular."""
 
 
 def detect(context: ReadContext, name: str, path: Path, extension: str) -> Dialect:
@@ -52,23 +54,24 @@ def detect(context: ReadContext, name: str, path: Path, extension: str) -> Diale
 def survey(path: Path) -> Survey:
     """Irregular: blank lines, mixed line ends, or spaces by a quote (finding: duckdb-csv-forms)."""
     feeds = returns = pairs = 0
-    is_regular, chunk = True, b""
+    is_regular, is_ascii, chunk = True, True, b""
     with path.open("rb") as file:
         while is_regular and (more := file.read(limits.MIB)):
             chunk = more + file.readline(limits.RECORD_BYTES)
             feeds += chunk.count(b"\n")
+            is_ascii = is_ascii and chunk.isascii()
             if b"\r" in chunk:
                 returns += chunk.count(b"\r")
                 pairs += chunk.count(b"\r\n")
             is_regular = (
                 len(chunk) <= limits.RECORD_BYTES
                 and not chunk.startswith((b"\n", b"\r"))
-                and (b"\n\r" if returns else b"\n\n") not in chunk
+                and not re.search(b"\n\r" if returns else b"\n\n", chunk)
                 and not (b'"' in chunk and (b'" "' in chunk or b'  "' in chunk))
                 and not chunk.endswith(b"\x1a")
                 and (returns == 0 or returns == pairs == feeds)
             )
-    return Survey(feeds + (not chunk.endswith(b"\n")), "\r\n" if returns else "\n", is_regular)
+    return Survey(feeds + (not chunk.endswith(b"\n")), "\r\n" if returns else "\n", is_regular, is_ascii)
 
 
 def _announced_separator(path: Path) -> str | None:

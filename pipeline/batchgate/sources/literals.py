@@ -35,6 +35,16 @@ def has_default_shape(text: str, kind: str) -> str:
     return matches(text, clock if kind == "time" else f"{_DAY}([T ]{clock}( ?({_OFFSET}|UTC))?)?")
 
 
+def is_verbatim(text: str, cast: str, column: ColumnType) -> str | None:
+    """TRUE if the cast lost nothing, since its result is written the same. None for a type that has no such proof."""
+    same = f"{cast}::VARCHAR = {text}"
+    # The length rules out `infinity`, and years before 1 or after 9999.
+    lengths = {"date": len("2026-10-01"), "timestamp": len("2026-10-01 06:00:00")}
+    if column.kind in lengths:
+        return f"(strlen({text}) = {lengths[column.kind]} AND {same})"
+    return same if column.kind in ("integer", "decimal", "boolean") else None
+
+
 def everyday_value(text: str, column: ColumnType, timezone: str) -> str:
     """Only the forms that clean files use. The SQL is short, and agrees with `value` wherever it is not NULL."""
     cast = f"TRY_CAST({text} AS {column.sql})"

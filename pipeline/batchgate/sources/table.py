@@ -86,10 +86,11 @@ def _type(
     base_spellings: Mapping[str, str],
 ) -> Typing:
     loaded = folder.loaded(context.name)
-    records = files[0].records if len(files) == 1 else None
-    rows = quick.try_typing(context, records, timezone, loaded) if records else None
-    if rows is not None and files[0].is_complete(rows):
-        return Typing(rows)
+    typed = quick.try_typing(context, files[0], timezone, loaded) if len(files) == 1 else None
+    if typed and files[0].is_complete(typed.rows):
+        if typed.is_verbatim and (line := files[0].first_line(typed.rows)):
+            cells.take_from(loaded, line)
+        return Typing(typed.rows)
     return CarefulTyping(context, cells, timezone, base_spellings).write(loaded, folder.unreadable(context.name))
 
 

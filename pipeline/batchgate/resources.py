@@ -1,0 +1,40 @@
+"""How much memory and how many threads DuckDB may use."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from batchgate.errors import RequestError
+
+MEMORY, THREADS = "BATCHGATE_MEMORY_LIMIT", "BATCHGATE_THREADS"
+
+_UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
+_LEAST_BYTES = 200 * 10**6
+_MOST_THREADS = 1024
+
+
+def settings() -> dict[str, str]:
+    """Only those that are given. DuckDB's own defaults follow a container's limits."""
+    given = {}
+    if memory := os.environ.get(MEMORY):
+        if (size := size_of(memory)) is None or not _LEAST_BYTES <= size < 2**62:
+            raise RequestError(f"Cannot use '{memory}' as the memory limit. Write it like 2GB, and give 200MB or more.")
+        given["memory_limit"] = f"{size}B"
+    if threads := os.environ.get(THREADS):
+        if not (re.fullmatch("[0-9]{1,4}", threads) and 1 <= int(threads) <= _MOST_THREADS):
+            raise RequestError(f"Cannot use '{threads}' as the number of threads. Give 1 to {_MOST_THREADS}.")
+        given["threads"] = threads
+    return given
+
+
+def size_of(written: str) -> int | None:
+    match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) ?([a-z]+)", written.lower())
+    return int(float(match[1]) * _UNITS[match[2]]) if match and match[2] in _UNITS else None
+
+
+def ask_for_huge_pages() -> None:
+    """Must come before DuckDB is imported. Faulting in a large batch page by page costs seconds."""
+    with suppress(OSError):
+        if "[madvise]" in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text():
+            os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "thp:always")
