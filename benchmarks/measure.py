@@ -8,10 +8,13 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).parent
 SHOP = HERE.parent / "policies" / "shop.yaml"
+FOLDER = Path(os.environ.get("BENCHMARK_FOLDER") or Path.home() / ".cache" / "batchgate-benchmarks").resolve()
+"""Data and environments are kept here."""
 DAY = "2026-10-01"
 
 Command = Callable[[Path], Sequence[object]]
@@ -22,7 +25,6 @@ Command = Callable[[Path], Sequence[object]]
 class Measured:
     seconds: float
     peak_gb: float
-    exit_code: int = 0
     output: str = ""
 
     def __str__(self) -> str:
@@ -39,7 +41,7 @@ def measure(command: Sequence[object], exit_code: int = 0) -> Measured:
         output = log.read()
     if process.returncode != exit_code:
         raise SystemExit(f"{command} exited {process.returncode}, not {exit_code}:\n{output}")
-    return Measured(seconds, usage.ru_maxrss * 1024 / 1e9, process.returncode, output)
+    return Measured(seconds, usage.ru_maxrss * 1024 / 1e9, output)
 
 
 def in_turns(commands: Mapping[str, Command], rounds: int, rejecting: Sequence[str] = ()) -> dict[str, Measured]:
@@ -55,17 +57,36 @@ def in_turns(commands: Mapping[str, Command], rounds: int, rejecting: Sequence[s
     }
 
 
+def environment(name: str, *requirements: object) -> Path:
+    """Its Python. It is made once and kept."""
+    python, installed = FOLDER / name / "bin" / "python", FOLDER / name / "installed"
+    if not installed.exists() or installed.read_text() != str(requirements):
+        print(f"Installing {name}", flush=True)
+        measure([sys.executable, "-m", "venv", "--clear", FOLDER / name])
+        measure([python, "-m", "pip", "install", *requirements])
+        installed.write_text(str(requirements))
+    return python
+
+
+@cache
+def _installed() -> Path:
+    """As users and the peers have it: compiled, and without the development packages."""
+    python = environment("batchgate", "--constraint", HERE.parent / "constraints.txt", HERE.parent)
+    measure([python, "-m", "pip", "install", "--no-deps", "--force-reinstall", HERE.parent])
+    return python
+
+
 def batchgate(*arguments: object) -> list[object]:
-    return [sys.executable, "-m", "batchgate", *arguments]
+    return [_installed(), "-I", "-m", "batchgate", *arguments]
 
 
 def run(policy: Path, batch: Path, *flags: object) -> Command:
     return lambda work: batchgate("run", policy, "--batch", batch, "--reference-date", DAY, "--workspace", work, *flags)
 
 
-def shop(folder: Path, orders: int, *defects: str) -> Path:
+def shop(orders: int, *defects: str) -> Path:
     """A batch, made once and kept."""
-    batch = folder / "-".join(["shop", str(orders), *defects])
+    batch = FOLDER / "-".join(["shop", str(orders), *defects])
     if not batch.exists():
         draft = batch.with_suffix(".draft")
         measure([sys.executable, HERE / "make_shop.py", draft, "--orders", orders, *(f"--defect={d}" for d in defects)])

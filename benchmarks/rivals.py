@@ -1,9 +1,8 @@
 """The other stacks that do the shop job, each in an environment of its own."""
 
-import sys
 from pathlib import Path
 
-from measure import HERE, SHOP, Command, measure, run
+from measure import HERE, SHOP, Command, environment, run
 
 PEERS = {
     "bare DuckDB": ("floor", ["duckdb==2.0.1"]),
@@ -15,16 +14,10 @@ PEERS = {
 }
 
 
-def contenders(folder: Path, batch: Path) -> dict[str, Command]:
-    return {"batchgate": run(SHOP, batch)} | {name: _peer(folder, name, batch) for name in PEERS}
+def contenders(batch: Path) -> dict[str, Command]:
+    return {"batchgate": run(SHOP, batch)} | {name: _peer(*peer, batch) for name, peer in PEERS.items()}
 
 
-def _peer(folder: Path, name: str, batch: Path) -> Command:
-    script, requirements = PEERS[name]
-    python, installed = folder / script / "bin" / "python", folder / script / "installed"
-    if not installed.exists() or installed.read_text() != str(requirements):
-        print(f"Installing {name}", flush=True)
-        measure([sys.executable, "-m", "venv", "--clear", folder / script])
-        measure([python, "-m", "pip", "install", *requirements])
-        installed.write_text(str(requirements))
+def _peer(script: str, requirements: list[str], batch: Path) -> Command:
+    python = environment(script, *requirements)
     return lambda work: [python, HERE / "peers" / f"{script}.py", batch, work]

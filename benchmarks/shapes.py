@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import duckdb
-from measure import DAY, SHOP, shop
+from measure import DAY, FOLDER, SHOP, shop
 
 from batchgate import Workspace
 from batchgate.layout import Layout
@@ -16,10 +16,10 @@ _KINDS = {
 }
 
 
-def wide(folder: Path, columns: int) -> tuple[Path, Path]:
+def wide(columns: int) -> tuple[Path, Path]:
     """A policy and its batch: 100,000 rows, with a rule on each column."""
-    batch, kinds = folder / f"wide-{columns}", [list(_KINDS)[index % 3] for index in range(columns)]
-    batch.mkdir(exist_ok=True)
+    batch, kinds = FOLDER / f"wide-{columns}", [list(_KINDS)[index % 3] for index in range(columns)]
+    batch.mkdir(parents=True, exist_ok=True)
     values = ", ".join(f"{_KINDS[kind].format(index)} AS c{index}" for index, kind in enumerate(kinds))
     duckdb.sql(f"COPY (SELECT {values} FROM range(100000) AS rows(i)) TO '{batch}/t.csv'")
     declared = ", ".join(f"c{index}: {{type: '{kind}', required: true}}" for index, kind in enumerate(kinds))
@@ -27,10 +27,10 @@ def wide(folder: Path, columns: int) -> tuple[Path, Path]:
     return batch / "policy.yaml", batch
 
 
-def many_files(folder: Path, files: int) -> tuple[Path, Path]:
+def many_files(files: int) -> tuple[Path, Path]:
     """A policy and its batch: 100 rows a file."""
-    batch = folder / f"files-{files}"
-    batch.mkdir(exist_ok=True)
+    batch = FOLDER / f"files-{files}"
+    batch.mkdir(parents=True, exist_ok=True)
     for number in range(files):
         rows = "".join(f"{100 * number + row},name {row},{row}.50,{DAY}\n" for row in range(100))
         (batch / f"t-{number:04}.csv").write_text(f"id,name,amount,day\n{rows}")
@@ -40,12 +40,12 @@ def many_files(folder: Path, files: int) -> tuple[Path, Path]:
     return batch / "policy.yaml", batch
 
 
-def long_history(folder: Path, runs: int) -> Path:
+def long_history(runs: int) -> Path:
     """A workspace with one real run, whose events are then recorded again under other ids."""
-    root = folder / f"history-{runs}"
+    root = FOLDER / f"history-{runs}"
     if not root.exists():
         workspace = Workspace(draft := root.with_suffix(".draft"))
-        report = workspace.run(SHOP, batch=shop(folder, 10_000), reference_date=DAY)
+        report = workspace.run(SHOP, batch=shop(10_000), reference_date=DAY)
         with Store.open(Layout(draft)).ledger.writing() as ledger:
             for number in range(1, runs):
                 again = report.model_copy(update={"run_id": f"{report.run_id}{number}", "outcome": "running"})

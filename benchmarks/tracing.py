@@ -4,8 +4,6 @@ python benchmarks/tracing.py [--orders 1000000] [--rounds 5]
 """
 
 import argparse
-import tempfile
-from pathlib import Path
 
 from measure import HERE, in_turns, run, shop
 
@@ -17,9 +15,8 @@ def main() -> None:
     parser.add_argument("--orders", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        batch = shop(Path(folder), options.orders)
-        taken = in_turns({"plain": run(POLICY, batch), "traced": run(POLICY, batch, "--trace")}, options.rounds)
+    batch = shop(options.orders)
+    taken = in_turns({"plain": run(POLICY, batch), "traced": run(POLICY, batch, "--trace")}, options.rounds)
     for name, measured in taken.items():
         print(f"{name}: {measured}")
     print(f"ratio: {taken['traced'].seconds / taken['plain'].seconds:.2f}")

@@ -2,8 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
-from pathlib import Path
 
 from batchgate.errors import RequestError
 
@@ -31,10 +29,3 @@ def settings() -> dict[str, str]:
 def size_of(written: str) -> int | None:
     match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) ?([a-z]+)", written.lower())
     return int(float(match[1]) * _UNITS[match[2]]) if match and match[2] in _UNITS else None
-
-
-def ask_for_huge_pages() -> None:
-    """Must come before DuckDB is imported. Faulting in a large batch page by page costs seconds."""
-    with suppress(OSError):
-        if "[madvise]" in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text():
-            os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "thp:always")

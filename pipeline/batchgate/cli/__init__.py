@@ -6,8 +6,6 @@ import os
 import signal
 import sys
 
-from batchgate import resources
-
 
 def main() -> None:
     # A scheduler's SIGTERM cancels a run as cleanly as Ctrl-C.
@@ -15,7 +13,6 @@ def main() -> None:
     # The libraries allocate millions of lasting objects as they load. Searching those for garbage finds none.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    resources.ask_for_huge_pages()
     try:
         from batchgate.cli.app import app
 

@@ -1,6 +1,7 @@
 """What the checks see: each table's relations, and the reference date."""
 
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -59,7 +60,7 @@ class Scope:
     """The workspace that the base's files are in."""
     relations: Mapping[str, Relations]
     """Only the tables that could be read."""
-    presence: dict[str, ProfileReport] = field(default_factory=dict)
+    presence: dict[str, Future[ProfileReport]] = field(default_factory=dict)
     """Each table's presence profile, made once."""
 
     def readable(self, table: str, columns: Iterable[str]) -> list[str]:

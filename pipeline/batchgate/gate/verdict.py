@@ -1,6 +1,7 @@
 """Run the gate."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from batchgate.gate.check import Check, Finding, RowCheck
@@ -8,6 +9,7 @@ from batchgate.gate.evaluate import evaluate
 from batchgate.gate.plan import checks_of
 from batchgate.gate.quarantine import beyond_quarantine, set_rows_aside
 from batchgate.gate.scope import Scope
+from batchgate.gate.volume import start_presence_profiles
 from batchgate.report import CheckResult, Status
 
 _STATUS: dict[str, Status] = {
@@ -45,7 +47,10 @@ class Gate:
         findings |= beyond_quarantine(
             self._scope, [check for check in self._quarantining if findings[check.id].result in ("met", "notable")]
         )
-        findings |= evaluate(self._scope, [check for check in self._checks if check.id not in findings])
+        with ThreadPoolExecutor(1) as background:
+            start_presence_profiles(self._scope, background)
+            due = [check for check in self._checks if check.id not in findings]
+            findings |= evaluate(self._scope, sorted(due, key=lambda check: check.decider == "dataprof"))
         return [Decided(check, _result(check, findings[check.id]), findings[check.id]) for check in self._checks]
 
 

@@ -1,7 +1,9 @@
 """Row counts and null rates. dataprof decides the row floor and the null limits, over all rows."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import ClassVar
 
 import dataprof
@@ -119,13 +121,15 @@ def _is_null(scope: Scope, table: str, column: str) -> str:
 
 
 def _presence(scope: Scope, name: str) -> dataprof.ProfileReport | None:
-    """A profile of TRUE or NULL in place of values: dataprof takes `NA` for null (finding: dataprof-null-words).
+    """None for a table with history, where a profile would cost what the whole history costs."""
+    return None if scope.relations[name].kept else scope.presence[name].result()
 
-    None for a table with history, where a profile would cost what the whole history costs.
-    """
-    if scope.relations[name].kept:
-        return None
-    if name not in scope.presence:
+
+def start_presence_profiles(scope: Scope, pool: Executor) -> None:
+    """Of TRUE or NULL in place of values: dataprof takes `NA` for null (finding: dataprof-null-words)."""
+    for name, relations in scope.relations.items():
+        if relations.kept:
+            continue
         table = scope.policy.tables[name]
         limited = [column for column, rules in table.columns.items() if rules.max_null_percent is not None]
         limited += [check.column[0] for check in table.checks if check.max_null_percent is not None]
@@ -133,13 +137,14 @@ def _presence(scope: Scope, name: str) -> dataprof.ProfileReport | None:
             f"CASE WHEN NOT ({_is_null(scope, name, column)}) THEN TRUE END AS {quoting.name(column)}"
             for column in dict.fromkeys(limited)
         ]
-        query = f"SELECT {', '.join(projection) or f'TRUE AS {ROW}'} FROM {scope.relations[name].would_publish}"
-        profile = dataprof.profile(
-            engine.stream(scope.con, query),
-            name=name,
-            metrics=["schema", "quality"],
-            quality_dimensions=["completeness"],
-        )
-        profile.save(str(writable(scope.folder.presence_profile(name))))
-        scope.presence[name] = profile
-    return scope.presence[name]
+        # Through a file, so that it can run beside the SQL (finding: dataprof-one-thread).
+        path = scope.folder.scratch / f"presence-{len(scope.presence)}.parquet"
+        query = f"SELECT {', '.join(projection) or f'TRUE AS {ROW}'} FROM {relations.would_publish}"
+        engine.write_parquet(scope.con, query, path)
+        scope.presence[name] = pool.submit(_profile, path, name, writable(scope.folder.presence_profile(name)))
+
+
+def _profile(path: Path, name: str, out: Path) -> dataprof.ProfileReport:
+    profile = dataprof.profile(str(path), name=name, metrics=["schema", "quality"], quality_dimensions=["completeness"])
+    profile.save(str(out))
+    return profile
