@@ -91,3 +91,8 @@ def test_dataprof_personal_data():
 
     still(flagged(["APPROVED", "DECLINED"] * 100), ["SWIFT/BIC"])
     still(flagged([f"user{n}@example.com" if n % 10 == 0 else f"call me {n}" for n in range(200)]), [])
+
+
+def test_dataprof_one_thread__no_option():
+    names = inspect.signature(dataprof.profile).parameters
+    still([name for name in names if any(word in name for word in ("thread", "worker", "parallel", "jobs"))], [])

@@ -1,6 +1,8 @@
 """Gaps in dlt, shown without batchgate."""
 
 import os
+import subprocess
+import sys
 
 os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
 
@@ -101,3 +103,9 @@ def test_dlt_json(load):
     still_raises(lambda: load(table), "`extension<arrow.json>` for field `a` in table `t` is unsupported")
     # The file itself can be loaded, but only by giving up its Arrow schema as the hint.
     assert load(table, folder="unhinted", columns={"a": {"data_type": "json"}}, arrow_hints=False) == [("{}",)]
+
+
+def test_dlt_start_up():
+    code = "import sys, dlt; print([m in sys.modules for m in ('sqlglot', 'dlt.destinations.impl.snowflake.factory')])"
+    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false"}
+    still(subprocess.check_output([sys.executable, "-c", code], env=environment, text=True), "[True, True]\n")

@@ -1,5 +1,6 @@
 """The private `candidate` schema: each readable table of the batch, with the origin of every row."""
 
+import importlib
 from collections.abc import Mapping
 
 from batchgate import engine, quoting
@@ -15,8 +16,9 @@ class LoadError(BatchgateError):
 
 
 def import_dlt() -> None:
-    """Takes most of a second, which can pass while DuckDB parses."""
-    import batchgate.sources.dlt_load  # noqa: F401
+    """Takes most of a second, which can pass while DuckDB parses (finding: dlt-start-up)."""
+    for module in ("batchgate.sources.dlt_load", "dlt.sources.helpers.requests", "dlt.common.libs.pyarrow"):
+        importlib.import_module(module)
 
 
 def load_candidate(con: Connection, policy: Policy, readings: Mapping[str, Reading], folder: RunFolder) -> None:

@@ -1,0 +1,86 @@
+"""The shortcuts that save time must change no result, and the limits must hold."""
+
+import subprocess
+
+import pytest
+
+from batchgate import RequestError, engine
+from batchgate.sources import quick
+from harness import column, observed
+
+CLEAN = {
+    "integer": "7",
+    "decimal(6,2)": "7.50",
+    "date": "2026-10-01",
+    "timestamp": "2026-10-01 06:00:00",
+    "boolean": "true",
+}
+ODD = {
+    "integer": ["07", "+7", "7.0", "7.6", "0x7", " 7", "NA"],
+    "decimal(6,2)": ["7.5", "7.505", "1_0.00", "7.50 "],
+    "date": ["infinity", "0000-01-01", "2026-1-01", "2026-10-01 00:00"],
+    "timestamp": [
+        "2026-10-01T06:00:00",
+        "2026-10-01 24:00:00",
+        "2026-10-01 06:00+02",
+        "12026-10-01 06:00:00",
+        "infinity",
+    ],
+    "boolean": ["TRUE", "t", "2"],
+}
+
+
+def test_an_odd_cell_after_the_sample_is_read_as_the_careful_path_reads_it(p, monkeypatch):
+    cases = [(kind, cell) for kind, cells in ODD.items() for cell in cells]
+    p.declare(", ".join(f"t{n}: {{columns: {{v: '{kind}'}}}}" for n, (kind, _) in enumerate(cases)))
+    batch = p.batch({f"t{n}.csv": f"v\n{CLEAN[kind]}\n{cell}\n" for n, (kind, cell) in enumerate(cases)})
+
+    def result():
+        report = p.run(batch)
+        values = [p.workspace.query("d", f"SELECT v::VARCHAR FROM {t}", run=report.run_id).rows for t in report.tables]
+        return observed(report), values
+
+    monkeypatch.setattr(quick, "_SAMPLE_ROWS", 1)
+    hopeful = result()
+    monkeypatch.setattr(quick, "try_typing", lambda *_: None)
+    assert hopeful == result() and len(hopeful[0]) > 8
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cell"),
+    [("1,a\n-5,b\n", 3, "-5"), ("1,a\n-05,b\n", 3, "-05"), ('1,"a\nb"\n-5,b\n', 4, "-5"), ("1,a\n\n-5,b\n", 4, "-5")],
+)
+def test_a_failing_row_keeps_its_line_and_spelling(p, text, line, cell):
+    p.declare("t: {columns: {id: {type: integer, min: 0}, v: text}}")
+    [row] = p.workspace.rows(p.run({"t.csv": f"id,v\n{text}"}).run_id)
+    assert (row.line, row.row) == (line, {"id": cell, "v": "b"})
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "surplus"),
+    [("text", ["a", "b", None, "b"], 1), ("text", ["b", "a", "c"], 0), ("float", ["-0.0", "0.0", "nan", "nan"], 2)],
+)
+def test_keys_in_order_prove_nothing_false(p, kind, cells, surplus):
+    p.declare(f"t: {{columns: {{id: integer, v: {{type: {kind}, unique: true}}}}}}")
+    assert observed(p.run(column(*cells))).get("t.v.unique", 0) == surplus
+
+
+def test_memory_and_threads_are_settings(p, monkeypatch):
+    monkeypatch.setenv("BATCHGATE_MEMORY_LIMIT", "1 GiB")
+    monkeypatch.setenv("BATCHGATE_THREADS", "1")
+    with engine.connect(p.root) as con:
+        assert engine.row(con, "SELECT current_setting('memory_limit'), current_setting('threads')") == ("1.0 GiB", 1)
+    p.declare("t: {columns: {id: integer, v: text}}")
+    assert p.run(column("a")).published
+    for name, value in [("BATCHGATE_THREADS", "0"), ("BATCHGATE_MEMORY_LIMIT", "2"), ("BATCHGATE_MEMORY_LIMIT", "1MB")]:
+        monkeypatch.setenv(name, value)
+        with pytest.raises(RequestError, match=f"Cannot use '{value}'"):
+            p.run(column("a"))
+
+
+@pytest.mark.parametrize("command", [["--help"], ["status"], ["runs", "list"]])
+def test_a_command_that_only_looks_imports_no_heavy_library(p, command):
+    p.shop("good")
+    with p.start(*command, python=("-X", "importtime", "-m", "batchgate"), stdout=subprocess.DEVNULL) as process:
+        imported = {line.rpartition("|")[2].strip() for line in process.stderr}
+    assert process.returncode == 0 and "typer" in imported and not imported & {"dlt", "dataprof", "pyarrow"}
