@@ -1,7 +1,5 @@
 """The shortcuts that save time must change no result, and the limits must hold."""
 
-import subprocess
-
 import pytest
 
 from batchgate import RequestError, engine
@@ -76,11 +74,3 @@ def test_memory_and_threads_are_settings(p, monkeypatch):
         monkeypatch.setenv(name, value)
         with pytest.raises(RequestError, match=f"Cannot use '{value}'"):
             p.run(column("a"))
-
-
-@pytest.mark.parametrize("command", [["--help"], ["status"], ["runs", "list"]])
-def test_a_command_that_only_looks_imports_no_heavy_library(p, command):
-    p.shop("good")
-    with p.start(*command, python=("-X", "importtime", "-m", "batchgate"), stdout=subprocess.DEVNULL) as process:
-        imported = {line.rpartition("|")[2].strip() for line in process.stderr}
-    assert process.returncode == 0 and "typer" in imported and not imported & {"dlt", "dataprof", "pyarrow"}

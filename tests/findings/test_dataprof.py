@@ -94,5 +94,4 @@ def test_dataprof_personal_data():
 
 
 def test_dataprof_one_thread__no_option():
-    names = inspect.signature(dataprof.profile).parameters
-    still([name for name in names if any(word in name for word in ("thread", "worker", "parallel", "jobs"))], [])
+    still(options_about(dataprof.profile, "thread", "worker", "parallel", "jobs"), [])
