@@ -9,22 +9,20 @@ from batchgate.case import Case
 from batchgate.evidence import profiles
 from batchgate.evidence.failing import keep_failing_rows
 from batchgate.gate import relations
-from batchgate.gate.scope import Relations, Scope, count_set_aside
+from batchgate.gate.scope import Relations, Scope
 from batchgate.gate.verdict import Decided, Gate
 from batchgate.incremental.append import appending
-from batchgate.incremental.changed_policy import dropped_tables
 from batchgate.incremental.merge import merging
-from batchgate.incremental.proposal import Arrival, state_report
+from batchgate.incremental.proposal import Arrival
 from batchgate.incremental.sifting import Sifting
 from batchgate.intake import Intake, take_in
 from batchgate.layout import RunFolder
 from batchgate.policy.steps.graph import graph_of
 from batchgate.progress import Progress
-from batchgate.report import RECORDS_LOST, Reading, RunError, RunReport, TableReport
+from batchgate.report import Reading, RunReport
 from batchgate.sources.candidate import load_candidate
 from batchgate.sources.table import ReadTable
-from batchgate.transform import counts
-from batchgate.transform.deletes import lost_deletes
+from batchgate.summary import with_findings
 from batchgate.transform.flow import Flow
 
 
@@ -61,8 +59,8 @@ def judge(
         with progress.stage("failing_rows", "Finding the lines of failing rows"):
             dead_letters = [rows for each in flow.errors if (rows := each.rows(scope, candidate.tables))]
             keep_failing_rows(scope, candidate.tables, decided, dead_letters)
-        report = report.model_copy(update=_findings(case, flow, decided, candidate.arrivals))
-        yield Judged(scope, _with_step_failure(report, flow), candidate.arrivals, flow, decided)
+        report = with_findings(report, case, flow, decided, candidate.arrivals)
+        yield Judged(scope, report, candidate.arrivals, flow, decided)
 
 
 def profile(scope: Scope, report: RunReport) -> RunReport:
@@ -119,48 +117,3 @@ class _Candidate:
         else:
             self._relations[name] = relations.replacing(con, name, table, base)
         relations.show_to_policy_sql(con, name, self._relations[name])
-
-
-def _findings(case: Case, flow: Flow, decided: Sequence[Decided], arrivals: Mapping[str, Arrival]) -> dict[str, object]:
-    scope = flow.scope
-    tables = {name: _table_report(scope, name, arrivals.get(name)) for name in case.policy.tables}
-    state = {name: start.report for name, start in case.starts.items()} | {
-        name: state_report(scope, arrival.sifting, tables[name].quarantined) for name, arrival in arrivals.items()
-    }
-    checks = (*(each.result for each in flow.errors), *(each.result for each in decided))
-    worth_a_look = {each.check.id for each in decided if each.finding.deserves_a_look}
-    warnings = (
-        *dropped_tables(case.policy, case.past.base),
-        *(warning for start in case.starts.values() for warning in start.change.warnings),
-        *(warning for reading in scope.readings.values() for warning in reading.warnings),
-        *flow.warnings,
-        *lost_deletes(scope, flow.graph),
-        *(f"{check.id}: {check.message}" for check in checks if check.status == "warn" or check.id in worth_a_look),
-    )
-    nodes = counts.measured(case.policy, flow.graph, tables, flow.measured, flow.fed)
-    return {"tables": tables, "nodes": nodes, "checks": checks, "state": state, "warnings": warnings}
-
-
-def _with_step_failure(report: RunReport, flow: Flow) -> RunReport:
-    if report.verdict != "failed":
-        return report
-    broken = flow.errors[-1]
-    if broken.detail:
-        flow.scope.folder.crash.write_text(f"{broken.result.message}\n{broken.detail}\n", "utf-8")
-    error = RunError(code=RECORDS_LOST if broken.has_tripped else "step", message=broken.result.message)
-    return report.model_copy(update={"error": error})
-
-
-def _table_report(scope: Scope, name: str, arrival: Arrival | None) -> TableReport:
-    table, reading = scope.policy.tables[name], scope.readings[name]
-    quarantined = count_set_aside(scope.con, name)
-    increment = arrival.sifting.count(scope.relations[name]) if arrival else None
-    dropped = increment.too_early + increment.repeated + increment.late if increment else 0
-    return TableReport(
-        rows=(reading.rows or 0) - dropped - quarantined,
-        quarantined=quarantined,
-        publish=table.publish,
-        columns=table.schema_columns,
-        reading=reading,
-        increment=increment,
-    )

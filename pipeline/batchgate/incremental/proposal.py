@@ -107,7 +107,7 @@ def _with_lasting_waivers(scope: Scope, files: Sequence[DataFile]) -> tuple[Data
 def _state(scope: Scope, arrival: Arrival, parts: Parts, report: RunReport) -> SourceState:
     sifting, table, before = arrival.sifting, arrival.sifting.table, arrival.sifting.start.state
     told = report.state[sifting.name]
-    is_file, stays = table.source_kind == "file", told.stays_because in ("partial", "records_lost", "skipped")
+    is_file, stays = table.source_kind == "file", told.stays_because in ("partial", "skipped")
     # A backfill reads rows that the next run will not.
     comes_again = stays and not is_file and not report.rejudges and told.origin != "override"
     # What a step makes is made again from the row that waits at its source.
