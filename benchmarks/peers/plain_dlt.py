@@ -10,20 +10,9 @@ from pathlib import Path
 import dataprof
 import dlt
 import duckdb
+from shop_columns import COLUMNS
 
 data, work = (Path(p).resolve() for p in sys.argv[1:3])
-COLUMNS = {
-    "customers": {"customer_id": "VARCHAR", "email": "VARCHAR", "country": "VARCHAR", "signed_up_on": "DATE"},
-    "orders": {
-        "order_id": "VARCHAR",
-        "customer_id": "VARCHAR",
-        "amount": "DECIMAL(12,2)",
-        "currency": "VARCHAR",
-        "status": "VARCHAR",
-        "quantity": "INTEGER",
-        "ordered_at": "TIMESTAMP",
-    },
-}
 # "Required" is in SQL: dataprof's 0% limit passes 1 null in 1M rows, and it counts the text 'NA' as null.
 MAX_NULL_PERCENT = {"customers": {"email": 5}, "orders": {"customer_id": 2}}
 ASSERTIONS = [

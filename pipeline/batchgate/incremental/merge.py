@@ -33,11 +33,6 @@ def merging(sifting: Sifting, base: str | None) -> Relations:
     )
 
 
-def winning_deletes(sifting: Sifting) -> str | None:
-    is_delete = delete_condition(sifting.table)
-    return is_delete and f"{quoting.name('winners', sifting.name)} WHERE {is_delete}"
-
-
 def _drop_what_is_not_newer(sifting: Sifting, is_delete: str | None) -> str:
     """Returns the table of the published rows that share a key with the batch."""
     table, key = sifting.table, quoting.names(sifting.table.key)

@@ -12,7 +12,6 @@ from batchgate.gate.scope import Scope
 from batchgate.gate.watermark import is_usable_cursor
 from batchgate.incremental import cursors, known_files
 from batchgate.incremental.changed_policy import versioned
-from batchgate.incremental.merge import winning_deletes
 from batchgate.incremental.parts import Parts
 from batchgate.incremental.sifting import FILE, Sifting
 from batchgate.incremental.waiting import still_waiting
@@ -127,7 +126,7 @@ def _state(scope: Scope, arrival: Arrival, parts: Parts, report: RunReport) -> S
             known_files.COLUMNS,
             known_files.additions(before, arrival.read.taken if is_file else ()),
         ),
-        deleted_keys=_deleted_keys(sifting, parts),
+        deleted_keys=_deleted_keys(scope, sifting, parts),
         quarantined=still_waiting(scope, sifting, arrival.read.cells, parts, adds=adds),
         resource_state=before.resource_state
         if stays or told.origin == "override"
@@ -147,12 +146,13 @@ def _watermark(sifting: Sifting, committing: StateReport | None) -> StoredWaterm
     )
 
 
-def _deleted_keys(sifting: Sifting, parts: Parts) -> PublishedTable | None:
+def _deleted_keys(scope: Scope, sifting: Sifting, parts: Parts) -> PublishedTable | None:
     """Kept so that a late row cannot bring a deleted one back. Without a cursor no row is late."""
     if sifting.table.mode != "merge" or not sifting.table.cursor:
         return None
-    columns, deletes = versioned(sifting.table), winning_deletes(sifting)
-    query = deletes and f"SELECT {quoting.names(column.name for column in columns)} FROM {deletes}"
+    columns, merged = versioned(sifting.table), scope.relations[sifting.name]
+    names = quoting.names(column.name for column in columns)
+    query = merged.is_delete and f"SELECT {names} FROM {merged.standing} WHERE {merged.is_delete}"
     return parts.extended(sifting.start.state.deleted_keys, columns, query)
 
 

@@ -1,13 +1,12 @@
 """A table's rows as a stream."""
 
-import secrets
 from collections.abc import Sequence
 
 from batchgate import quoting
 from batchgate.engine import ROW
 from batchgate.gate.scope import PUBLISHED_ROW, Scope
 from batchgate.policy.steps.streams import ID, SOURCE, Edge, Field, Stream
-from batchgate.policy.steps.work import make_stream, pairs
+from batchgate.policy.steps.work import create, make_stream, pairs
 from batchgate.transform.landing import landed
 
 
@@ -30,7 +29,7 @@ def new_rows(scope: Scope, name: str, read: Stream, *, keeps_origin: bool) -> St
     if keeps_origin:
         origin = f"(SELECT rowid AS {ID}, {SOURCE}, {ROW} FROM {landed(name)})"
         query = f"FROM (SELECT * EXCLUDE ({SOURCE}, {ROW}) {query}) JOIN {origin} USING ({ID})"
-    holds = [_stored(scope, f"{query} ORDER BY {ID}")] if conditions or keeps_origin else []
+    holds = [create(scope.con, f"{query} ORDER BY {ID}")] if conditions or keeps_origin else []
     query = f"FROM {holds[0]}" if holds else query
     return make_stream(scope.con, query, read.fields, node=None, edges=(Edge(read),), holds=frozenset(holds))
 
@@ -42,8 +41,9 @@ def whole(scope: Scope, name: str, read: Stream) -> Stream:
     new = f"FROM {relations.arriving} WHERE {quoting.all_of(scope.readable(name, table.columns))}"
     parts = [*([f"FROM {relations.kept}"] if relations.kept else []), f"({new} ORDER BY {ROW})"]
     order = f"ORDER BY {quoting.names(table.key)}, {ROW}" if table.mode == "merge" else ""
-    stored = _stored(
-        scope, f"SELECT {values}, nullif({ROW}, {PUBLISHED_ROW}) AS {ROW} FROM ({' UNION ALL '.join(parts)}) {order}"
+    stored = create(
+        scope.con,
+        f"SELECT {values}, nullif({ROW}, {PUBLISHED_ROW}) AS {ROW} FROM ({' UNION ALL '.join(parts)}) {order}",
     )
     named = ", ".join(f"_bg_c{index} AS {each.sql}" for index, each in enumerate(read.fields))
     index = list(scope.policy.tables).index(name)
@@ -56,9 +56,3 @@ def whole(scope: Scope, name: str, read: Stream) -> Stream:
 
 def _fields(scope: Scope, name: str) -> Sequence[Field]:
     return [Field(column, rules.sensitive) for column, rules in scope.policy.tables[name].columns.items()]
-
-
-def _stored(scope: Scope, query: str) -> str:
-    table = quoting.name("work", f"feed_{secrets.token_hex(6)}")
-    scope.con.execute(f"CREATE TABLE {table} AS {query}")
-    return table

@@ -56,8 +56,7 @@ def union(work: Work) -> Ports:
     values = [sql for _, sql in columns]
     selects = (([*values, ID, str(i), SOURCE, ROW], f"FROM {each.relation}") for i, each in enumerate(work.inputs))
     query, table = work.new_rows(columns, *selects)
-    edges = [Edge(each, pairs(table, where=f"{OTHER} = {index}")) for index, each in enumerate(work.inputs)]
-    return {OUT: work.stream(query, columns, edges, derives=False)}
+    return {OUT: work.stream(query, columns, _by_input(work, table), derives=False)}
 
 
 def guard(work: Work) -> Ports:
@@ -81,8 +80,7 @@ def guard(work: Work) -> Ports:
     if not selects:
         raise ValueError("No step under this can fail for one record alone. Take its `on_error` out.")
     query, table = work.new_rows(columns, *selects)
-    edges = [Edge(each, pairs(table, where=f"{OTHER} = {index}")) for index, each in enumerate(work.inputs)]
-    return {CATCH: work.stream(query, columns, edges, derives=False, node=None)}
+    return {CATCH: work.stream(query, columns, _by_input(work, table), derives=False, node=None)}
 
 
 def free_sql(work: Work) -> Ports:
@@ -109,3 +107,8 @@ def free_sql(work: Work) -> Ports:
     with engine.settings(work.con, {"threads": 1}):
         query, _ = work.new_rows(columns, ([*(value for _, value in columns), *NO_ORIGIN], f"FROM {rows}"))
     return {OUT: work.stream(query, columns, [])}
+
+
+def _by_input(work: Work, table: str) -> list[Edge]:
+    """For rows whose OTHER says which input they came from."""
+    return [Edge(each, pairs(table, where=f"{OTHER} = {index}")) for index, each in enumerate(work.inputs)]

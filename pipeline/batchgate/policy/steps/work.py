@@ -87,8 +87,7 @@ class Work:
         return Field(name, any(each.sensitive for each in read), copies)
 
     def store(self, query: str) -> str:
-        self.tables.add(table := quoting.name("work", f"step_{secrets.token_hex(6)}"))
-        self.con.execute(f"CREATE TABLE {table} AS {f'FROM ({query}) LIMIT 0' if self.is_dry else query}")
+        self.tables.add(table := create(self.con, f"FROM ({query}) LIMIT 0" if self.is_dry else query))
         return table
 
     def evaluate(self, expressions: Mapping[str, str], musts: Sequence[tuple[str, Problem]] = ()) -> str:
@@ -162,8 +161,7 @@ class Work:
 
     def _keep_failed(self, query: str, problems: tuple[Problem, ...]) -> None:
         """In a table of their own, which outlives the step's."""
-        table, handler = quoting.name("work", f"failed_{secrets.token_hex(6)}"), self.node.handler
-        self.con.execute(f"CREATE TABLE {table} AS {query}")
+        table, handler = create(self.con, query), self.node.handler
         is_caught = handler.on_error == "catch"
         under = f":{self.node.id}" if handler.collector else ""
         self.failed = make_stream(
@@ -178,9 +176,15 @@ class Work:
         )
 
 
+def create(con: Connection, query: str, kind: str = "TABLE") -> str:
+    """Returns the name that it was given."""
+    name = quoting.name("work", f"step_{secrets.token_hex(6)}")
+    con.execute(f"CREATE {kind} {name} AS {query}")
+    return name
+
+
 def make_stream(con: Connection, query: str, fields: Sequence[Field], **options: Any) -> Stream:
-    view = quoting.name("work", f"stream_{secrets.token_hex(6)}")
-    con.execute(f"CREATE VIEW {view} AS {query}")
+    view = create(con, query, "VIEW")
     kinds = [described[1] for described in con.execute(f"DESCRIBE {view}").fetchall()]
     typed = tuple(replace(each, sql_type=kind) for each, kind in zip(fields, kinds, strict=False))
     return Stream(relation=view, fields=typed, rows=engine.value(con, f"SELECT count(*) FROM {view}"), **options)
