@@ -54,6 +54,16 @@ def test_a_failing_row_keeps_its_line_and_spelling(p, text, line, cell):
     assert (row.line, row.row) == (line, {"id": cell, "v": "b"})
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("first", ["a", '"a\nb"'])
+def test_a_blank_line_deep_in_a_large_file_is_noted_and_shifts_no_line(p, end, first):
+    p.declare("t: {columns: {id: {type: integer, min: 0}, v: text}}")
+    filler = [f"1,{'x' * 500}"] * 3000
+    report = p.run({"t.csv": end.join(["id,v", f"1,{first}", *filler, "", *filler, "-5,b", ""])})
+    assert p.lines(report) == [6004 + first.count("\n")] and report.tables["t"].rows == 6002
+    assert "skipped 1 blank line" in report.model_dump_json()
+
+
 @pytest.mark.parametrize(
     ("kind", "cells", "surplus"),
     [("text", ["a", "b", None, "b"], 1), ("text", ["b", "a", "c"], 0), ("float", ["-0.0", "0.0", "nan", "nan"], 2)],

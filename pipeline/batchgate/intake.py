@@ -4,7 +4,7 @@ import json
 import shlex
 import shutil
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -38,28 +38,30 @@ class Intake:
     tables: dict[str, ReadTable] = field(default_factory=dict)
     instances: dict[str, str] = field(default_factory=dict)
     pulled: dict[str, Pulled] = field(default_factory=dict)
+    importing_dlt: Future[None] | None = None
 
 
-def take_in(case: Case, con: Connection, folder: RunFolder, progress: Progress) -> Intake:
+def take_in(
+    case: Case, con: Connection, folder: RunFolder, progress: Progress, background: ThreadPoolExecutor
+) -> Intake:
     if isinstance(case.sources, Recorded) and not case.sources.has_input:
         return Intake({name: _copy_loaded(case.sources, name, folder) for name in case.policy.source_tables})
-    with ThreadPoolExecutor(2) as background:
-        reader = _Reader(case, con, folder, background)
-        name = ""
-        try:
-            for name in case.starts:
-                reader.require_same_source(name)
-            # Two threads must not import it at once.
-            if all(table.source_kind == "file" for table in case.policy.source_tables.values()):
-                background.submit(import_dlt)
-            for name in case.policy.source_tables:
-                with progress.stage("read", f"Reading {name}"):
-                    reader.read(name)
-        except SourceError as error:
-            waited = case.starts.keys() - {name, *reader.intake.tables}
-            reasons: dict[str, StateReason] = dict.fromkeys(waited, "skipped")
-            reasons |= {table: "type_mismatch" for table, start in case.starts.items() if start.mismatch}
-            raise NotExtracted(str(error), error.code, reasons) from error
+    reader = _Reader(case, con, folder, background)
+    name = ""
+    try:
+        for name in case.starts:
+            reader.require_same_source(name)
+        # Two threads must not import it at once.
+        if all(table.source_kind == "file" for table in case.policy.source_tables.values()):
+            reader.intake.importing_dlt = background.submit(import_dlt)
+        for name in case.policy.source_tables:
+            with progress.stage("read", f"Reading {name}"):
+                reader.read(name)
+    except SourceError as error:
+        waited = case.starts.keys() - {name, *reader.intake.tables}
+        reasons: dict[str, StateReason] = dict.fromkeys(waited, "skipped")
+        reasons |= {table: "type_mismatch" for table, start in case.starts.items() if start.mismatch}
+        raise NotExtracted(str(error), error.code, reasons) from error
     return reader.intake
 
 

@@ -1,12 +1,13 @@
 """Read a batch, load it into the candidate, and run the steps and the gate, all in private."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from batchgate import engine
 from batchgate.case import Case
-from batchgate.evidence import profiles
+from batchgate.evidence.early import EarlyEvidence
 from batchgate.evidence.failing import keep_failing_rows
 from batchgate.gate import relations
 from batchgate.gate.scope import Relations, Scope
@@ -38,16 +39,32 @@ class Judged:
 
 @contextmanager
 def judge(
-    case: Case, report: RunReport, folder: RunFolder, progress: Progress, *, for_a_trace: bool = False
+    case: Case,
+    report: RunReport,
+    folder: RunFolder,
+    progress: Progress,
+    *,
+    early: EarlyEvidence | None = None,
+    for_a_trace: bool = False,
 ) -> Iterator[Judged]:
     """Yields the report with its checks, while the candidate is still open."""
     folder.scratch.mkdir()
-    with engine.connect(folder.scratch, case.policy.timezone) as con, con.cursor() as reading_session:
+    with (
+        engine.connect(folder.scratch, case.policy.timezone) as con,
+        con.cursor() as reading_session,
+        ThreadPoolExecutor(2) as background,
+    ):
         con.execute("CREATE SCHEMA work")
         engine.set_timezone(reading_session, "UTC")
-        candidate = _Candidate(case, con, folder, take_in(case, reading_session, folder, progress))
+        intake = take_in(case, reading_session, folder, progress, background)
+        candidate = _Candidate(case, con, folder, intake)
         scope = candidate.scope
         with progress.stage("load", "Loading the candidate"):
+            for name, table in intake.tables.items():
+                if early and table.reading.rows is not None:
+                    early.begin(con, name, table.reading.rows)
+            if intake.importing_dlt:
+                intake.importing_dlt.result()
             load_candidate(con, case.policy, scope.readings, folder)
             for name in case.policy.source_tables:
                 candidate.admit(name)
@@ -63,11 +80,12 @@ def judge(
         yield Judged(scope, report, candidate.arrivals, flow, decided)
 
 
-def profile(scope: Scope, report: RunReport) -> RunReport:
+def profile(scope: Scope, report: RunReport, early: EarlyEvidence) -> RunReport:
     tables = dict(report.tables)
+    for name, seen in scope.relations.items():
+        early.profiles.begin(scope.con, name, seen.batch, tables[name].rows)
     for name in scope.relations:
-        profiles.keep_arrow_schema(scope, name)
-        rows, stride = profiles.keep_profile(scope, name, tables[name].rows)
+        rows, stride = early.profiles.finish(name)
         tables[name] = tables[name].model_copy(update={"profiled_rows": rows, "profile_stride": stride})
     return report.model_copy(update={"tables": tables})
 

@@ -1,11 +1,13 @@
 """A run's lifecycle: record it, judge the batch, seal the evidence, and publish only if accepted."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from batchgate import durable, engine, failures, locks
 from batchgate.case import Case
 from batchgate.errors import LedgerError
+from batchgate.evidence.early import EarlyEvidence
 from batchgate.evidence.seal import seal, write_sealed_rows
 from batchgate.incremental.proposal import write_proposal
 from batchgate.incremental.start import Past
@@ -52,18 +54,20 @@ def run(store: Store, request: Request, progress: Progress, *, hold: bool, traci
 def _judge_and_seal(
     case: Case, report: RunReport, folder: RunFolder, progress: Progress, recorder: Recorder | None
 ) -> RunReport:
-    with judge(case, report, folder, progress, for_a_trace=recorder is not None) as judged:
-        if recorder:
-            with progress.stage("trace", "Following the traced records"):
-                recorder.follow(judged)
-        with progress.stage("profile", "Profiling"):
-            report = profile(judged.scope, judged.report)
-        with progress.stage("seal", "Sealing the evidence"):
-            write_sealed_rows(judged.scope)
-            hashed = write_proposal(judged.scope, judged.arrivals, report) if judged.arrivals else {}
+    with ThreadPoolExecutor(2) as background:
+        early = EarlyEvidence(case.policy, folder, background)
+        with judge(case, report, folder, progress, early=early, for_a_trace=recorder is not None) as judged:
+            if recorder:
+                with progress.stage("trace", "Following the traced records"):
+                    recorder.follow(judged)
+            with progress.stage("profile", "Profiling"):
+                report = profile(judged.scope, judged.report, early)
+            with progress.stage("seal", "Sealing the evidence"):
+                write_sealed_rows(judged.scope)
+                hashed = write_proposal(judged.scope, judged.arrivals, report) if judged.arrivals else {}
     with progress.stage("seal", "Sealing the evidence"):
         keep_input = report.verdict != "accepted" or case.policy.retention.inputs == "all"
-        report = seal(folder, report, hashed, keep_input=keep_input)
+        report = seal(folder, report, early.digests() | hashed, keep_input=keep_input)
     return report.model_copy(update={"timings": progress.seconds})
 
 

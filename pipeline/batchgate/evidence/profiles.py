@@ -1,38 +1,60 @@
 """The descriptive dataprof profile and the Arrow schema that are kept of each table."""
 
 import math
+from concurrent.futures import Executor, Future
+from pathlib import Path
 
 import dataprof
 import pyarrow.parquet as pq
 
 from batchgate import engine, quoting
-from batchgate.engine import ROW
-from batchgate.gate.scope import Scope
+from batchgate.engine import ROW, Connection
 from batchgate.gate.scores import profiled_value
-from batchgate.layout import writable
+from batchgate.layout import RunFolder, writable
+from batchgate.policy.model import Policy
 from batchgate.policy.options import DIMENSIONS
 
 SAMPLE_ROWS = 10_000
 
 
-def keep_profile(scope: Scope, name: str, rows: int) -> tuple[int, int]:
-    """Returns how many rows were profiled, and the stride that picked them."""
-    stride = 1 if scope.policy.profile == "full" else max(math.ceil(rows / SAMPLE_ROWS), 1)
-    values = []
-    for column_name, column in scope.policy.tables[name].columns.items():
-        value = profiled_value(column_name, column)
-        if column.sensitive:
-            value = f"CASE WHEN {value} IS NOT NULL THEN TRUE END"
-        values.append(f"{value} AS {quoting.name(column_name)}")
-    sample = f"SELECT {', '.join(values)} FROM {scope.relations[name].batch} WHERE {ROW} % {stride} = 0"
-    profile = dataprof.profile(engine.stream(scope.con, sample), name=name, quality_dimensions=list(DIMENSIONS))
-    profile.save(str(writable(scope.folder.profile(name))))
-    return profile.rows, stride
+class Profiles:
+    """Each is made through a file, so that it can run beside other work (finding: dataprof-one-thread)."""
+
+    def __init__(self, policy: Policy, folder: RunFolder, background: Executor) -> None:
+        self._policy = policy
+        self._folder = folder
+        self._background = background
+        self._begun: dict[str, tuple[Future[int], int]] = {}
+
+    def begin(self, con: Connection, name: str, relation: str, rows: int) -> None:
+        if name in self._begun:
+            return
+        stride = 1 if self._policy.profile == "full" else max(math.ceil(rows / SAMPLE_ROWS), 1)
+        values = []
+        for column_name, column in self._policy.tables[name].columns.items():
+            value = profiled_value(column_name, column)
+            if column.sensitive:
+                value = f"CASE WHEN {value} IS NOT NULL THEN TRUE END"
+            values.append(f"{value} AS {quoting.name(column_name)}")
+        sample = self._folder.scratch / f"sample-{len(self._begun)}.parquet"
+        engine.write_parquet(con, f"SELECT {', '.join(values)} FROM {relation} WHERE {ROW} % {stride} = 0", sample)
+        self._begun[name] = self._background.submit(self._keep, name, sample), stride
+
+    def finish(self, name: str) -> tuple[int, int]:
+        """How many rows were profiled, and the stride that picked them."""
+        rows, stride = self._begun[name]
+        return rows.result(), stride
+
+    def _keep(self, name: str, sample: Path) -> int:
+        profile = dataprof.profile(str(sample), name=name, quality_dimensions=list(DIMENSIONS))
+        profile.save(str(writable(self._folder.profile(name))))
+        _keep_arrow_schema(self._folder, name)
+        return profile.rows
 
 
-def keep_arrow_schema(scope: Scope, name: str) -> None:
+def _keep_arrow_schema(folder: RunFolder, name: str) -> None:
     """A profile calls decimal(12,2) a float (finding: dataprof-source-types)."""
-    with scope.folder.loaded(name).open("rb") as file:
+    with folder.loaded(name).open("rb") as file:
         schema = pq.read_schema(file)
     text = "".join(f"{field.name}: {field.type}\n" for field in schema)
-    writable(scope.folder.arrow_schema(name)).write_text(text, "utf-8")
+    writable(folder.arrow_schema(name)).write_text(text, "utf-8")

@@ -12,7 +12,7 @@ as_text = PlainSerializer(str)
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 def parsed_by(parse: Any) -> PlainValidator:

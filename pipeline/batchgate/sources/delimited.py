@@ -42,7 +42,7 @@ class _DelimitedText:
         self._name = file.name
         self._path = encoding.as_utf8(context, file)
         self.dialect = dialect.detect(context, file.name, self._path, file.extension)
-        self._survey = dialect.survey(self._path)
+        self._survey = dialect.survey(self._path, self.dialect.width)
         self._fields = [f"f{position}" for position in range(self.dialect.width)]
         self._is_regular = self._survey.is_regular and self.dialect.has_a_plain_start
         self._rewritten_records = 0

@@ -8,6 +8,7 @@ from pathlib import Path
 from batchgate.policy.model import Table
 from batchgate.sources import header, limits
 from batchgate.sources.context import Header, ReadContext
+from batchgate.sources.encoding import CHUNK_BYTES
 from batchgate.sources.faults import Unreadable
 from batchgate.sources.scanner import TOO_LONG, Record, scan
 
@@ -51,14 +52,21 @@ def detect(context: ReadContext, name: str, path: Path, extension: str) -> Diale
     return found
 
 
-def survey(path: Path) -> Survey:
-    """Irregular: blank lines, mixed line ends, or spaces by a quote (finding: duckdb-csv-forms)."""
+def survey(path: Path, width: int) -> Survey:
+    """Irregular: blank lines, mixed line ends, or spaces by a quote (finding: duckdb-csv-forms).
+
+    Searching for blank lines is slow, so it covers only the file's two ends. One in between shows later, as a line
+    that no record accounts for. In a file of one column it would pass for a record.
+    """
+    size = path.stat().st_size
     feeds = returns = pairs = 0
     is_regular, is_ascii, chunk = True, True, b""
     with path.open("rb") as file:
-        while is_regular and (more := file.read(limits.MIB)):
+        while is_regular and (more := file.read(CHUNK_BYTES)):
             chunk = more + file.readline(limits.RECORD_BYTES)
-            feeds += chunk.count(b"\n")
+            is_searched = width == 1 or not limits.MIB < file.tell() < size
+            # Twice as fast as `count`.
+            feeds += len(chunk) - len(chunk.replace(b"\n", b""))
             is_ascii = is_ascii and chunk.isascii()
             if b"\r" in chunk:
                 returns += chunk.count(b"\r")
@@ -66,7 +74,7 @@ def survey(path: Path) -> Survey:
             is_regular = (
                 len(chunk) <= limits.RECORD_BYTES
                 and not chunk.startswith((b"\n", b"\r"))
-                and not re.search(b"\n\r" if returns else b"\n\n", chunk)
+                and not (is_searched and re.search(b"\n\r" if returns else b"\n\n", chunk))
                 and not (b'"' in chunk and (b'" "' in chunk or b'  "' in chunk))
                 and not chunk.endswith(b"\x1a")
                 and (returns == 0 or returns == pairs == feeds)

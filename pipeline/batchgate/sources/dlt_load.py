@@ -20,6 +20,7 @@ from dlt.common.schema.typing import TColumnSchema
 from dlt.common.schema.utils import new_table
 from dlt.common.storages.load_storage import LoadItemStorage
 from dlt.destinations.impl.duckdb.duck import DuckDbClient, DuckDbCopyJob
+from dlt.extract import DltResource
 from dlt.extract.storage import ExtractorItemStorage
 
 from batchgate import quoting
@@ -82,7 +83,8 @@ def load(con: Connection, tables: Mapping[str, tuple[Path, Mapping[str, ColumnTy
             parquet = pq.ParquetFile(file)
             hints = pa.Table.from_batches([], pa.schema(field.with_nullable(True) for field in parquet.schema_arrow))
             item = dlt.mark.with_file_import(str(path), "parquet", parquet.metadata.num_rows, hints)
-        resources.append(dlt.resource(_once(item), name=name))
+        # `dlt.resource` would search every loaded module for its caller.
+        resources.append(DltResource.from_data(_once(item), name=name, section="candidate", hints={}))
     # dlt changes settings on the connection that it is given, so it gets its own (finding: dlt-connection-settings).
     with con.cursor() as session:
         pipeline = dlt.pipeline(

@@ -16,6 +16,8 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
+CHUNK_BYTES = 64 * 1024
+"""It stays in the processor's cache, and the allocator reuses it."""
 _NAME_IT = "Name its encoding with `read: {encoding: …}`, or save it as UTF-8."
 
 
@@ -24,8 +26,9 @@ def as_utf8(context: ReadContext, file: DataFile) -> Path:
     encoding = _announced(file.path) or context.table.read.encoding or _wide_without_a_mark(file.path)
     if encoding in (None, "utf-8", "utf-8-sig"):
         try:
-            for _ in _decoded(file, "utf-8"):
-                pass
+            if not all(chunk.isascii() and b"\0" not in chunk for chunk in chunks(file.path)):
+                for _ in _decoded(file, "utf-8"):
+                    pass
             return file.path
         except _NotInEncoding as error:
             if encoding is not None or _has_utf8_sequences(file.path):
@@ -49,7 +52,7 @@ class _NotInEncoding(Exception):
 
 def chunks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
-        while chunk := file.read(limits.MIB):
+        while chunk := file.read(CHUNK_BYTES):
             yield chunk
 
 
@@ -99,4 +102,4 @@ def _wide_without_a_mark(path: Path) -> str | None:
 
 def _has_utf8_sequences(path: Path) -> bool:
     """Reading such a file as cp1252 would garble them without an error."""
-    return any(not chunk.decode(errors="ignore").isascii() for chunk in chunks(path))
+    return any(not text.isascii() for text in codecs.iterdecode(chunks(path), "utf-8", errors="ignore"))

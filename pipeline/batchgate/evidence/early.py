@@ -1,0 +1,41 @@
+"""Evidence that needs no verdict, made while dlt keeps the other core waiting."""
+
+import os
+from concurrent.futures import Executor, Future
+from pathlib import Path
+
+from batchgate import digests, quoting
+from batchgate.engine import ROW, Connection
+from batchgate.evidence.profiles import Profiles
+from batchgate.layout import RunFolder
+from batchgate.policy.model import Policy
+
+_CHEAP_TO_SCAN_AGAIN = 2_000_000
+
+
+class EarlyEvidence:
+    def __init__(self, policy: Policy, folder: RunFolder, background: Executor) -> None:
+        self.profiles = Profiles(policy, folder, background)
+        self._policy = policy
+        self._folder = folder
+        self._background = background
+        self._digests: dict[Path, Future[str]] = {}
+
+    def begin(self, con: Connection, name: str, rows: int) -> None:
+        table, loaded = self._policy.tables[name], self._folder.loaded(name)
+        keeps_every_row = not table.is_incremental and all(check.on_fail != "quarantine" for check in table.checks)
+        if keeps_every_row and rows <= _CHEAP_TO_SCAN_AGAIN:
+            numbered = f"{quoting.parquet([loaded])} WITH ORDINALITY AS own({quoting.names(table.columns)}, {ROW})"
+            self.profiles.begin(con, name, f"(SELECT * REPLACE ({ROW} - 1 AS {ROW}) FROM {numbered})", rows)
+        self._digests[loaded] = self._background.submit(_flush_and_hash, loaded)
+
+    def digests(self) -> dict[Path, str]:
+        return {path: digest.result() for path, digest in self._digests.items()}
+
+
+def _flush_and_hash(path: Path) -> str:
+    digest = digests.of_file(path)
+    # The seal flushes it again, and then finds nothing to wait for.
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+    return digest
