@@ -83,7 +83,7 @@ def judge(
 def profile(scope: Scope, report: RunReport, early: EarlyEvidence) -> RunReport:
     tables = dict(report.tables)
     for name, seen in scope.relations.items():
-        early.profiles.begin(scope.con, name, seen.batch, tables[name].rows)
+        early.profiles.begin(scope.con, name, seen.batch, rows=tables[name].rows, read=scope.readings[name].rows or 0)
     for name in scope.relations:
         rows, stride = early.profiles.finish(name)
         tables[name] = tables[name].model_copy(update={"profiled_rows": rows, "profile_stride": stride})

@@ -26,7 +26,9 @@ class EarlyEvidence:
         keeps_every_row = not table.is_incremental and all(check.on_fail != "quarantine" for check in table.checks)
         if keeps_every_row and rows <= _CHEAP_TO_SCAN_AGAIN:
             numbered = f"{quoting.parquet([loaded])} WITH ORDINALITY AS own({quoting.names(table.columns)}, {ROW})"
-            self.profiles.begin(con, name, f"(SELECT * REPLACE ({ROW} - 1 AS {ROW}) FROM {numbered})", rows)
+            self.profiles.begin(
+                con, name, f"(SELECT * REPLACE ({ROW} - 1 AS {ROW}) FROM {numbered})", rows=rows, read=rows
+            )
         self._digests[loaded] = self._background.submit(_flush_and_hash, loaded)
 
     def digests(self) -> dict[Path, str]:

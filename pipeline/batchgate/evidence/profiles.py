@@ -26,7 +26,8 @@ class Profiles:
         self._background = background
         self._begun: dict[str, tuple[Future[int], int]] = {}
 
-    def begin(self, con: Connection, name: str, relation: str, rows: int) -> None:
+    def begin(self, con: Connection, name: str, relation: str, *, rows: int, read: int) -> None:
+        """The relation has `rows` of the `read` ones."""
         if name in self._begun:
             return
         stride = 1 if self._policy.profile == "full" else max(math.ceil(rows / SAMPLE_ROWS), 1)
@@ -37,7 +38,9 @@ class Profiles:
                 value = f"CASE WHEN {value} IS NOT NULL THEN TRUE END"
             values.append(f"{value} AS {quoting.name(column_name)}")
         sample = self._folder.scratch / f"sample-{len(self._begun)}.parquet"
-        engine.write_parquet(con, f"SELECT {', '.join(values)} FROM {relation} WHERE {ROW} % {stride} = 0", sample)
+        # A join fetches only the rows that it keeps, where a filter would read them all.
+        picked = f"WHERE {ROW} IN (FROM range(0, {read}, {stride})) ORDER BY {ROW}" if stride > 1 else ""
+        engine.write_parquet(con, f"SELECT {', '.join(values)} FROM {relation} {picked}", sample)
         self._begun[name] = self._background.submit(self._keep, name, sample), stride
 
     def finish(self, name: str) -> tuple[int, int]:

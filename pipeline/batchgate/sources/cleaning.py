@@ -40,9 +40,11 @@ class Cleaning:
         """TRUE when cleaning would leave a filled cell as it is. Any typed value's own guard refuses spaces."""
         kind = self.column.type.kind
         conditions = [f"{self.tidied(cell)} = {cell}"] if kind in ("text", "json") else []
+        may_be_empty = kind == "text"
         if conditions and is_ascii:
-            # It has no accent to compose, and only one kind of space.
-            conditions = [f"NOT (prefix({cell}, ' ') OR suffix({cell}, ' '))"] if self.read.trim else []
-        if kind == "text" or self.column.null_values or self.read.null_values:
+            # It has no accent to compose, and only one kind of space. What sorts after that space is not empty.
+            conditions = [f"{cell} >= '!' AND NOT suffix({cell}, ' ')"] if self.read.trim else []
+            may_be_empty = may_be_empty and not self.read.trim
+        if may_be_empty or self.column.null_values or self.read.null_values:
             conditions.append(f"NOT {self.is_null(cell)}")
         return quoting.all_of(conditions)

@@ -8,7 +8,7 @@ from pathlib import Path
 from batchgate.policy.model import Table
 from batchgate.sources import header, limits
 from batchgate.sources.context import Header, ReadContext
-from batchgate.sources.encoding import CHUNK_BYTES
+from batchgate.sources.encoding import CHUNK_BYTES, open_to_scan
 from batchgate.sources.faults import Unreadable
 from batchgate.sources.scanner import TOO_LONG, Record, scan
 
@@ -61,7 +61,7 @@ def survey(path: Path, width: int) -> Survey:
     size = path.stat().st_size
     feeds = returns = pairs = 0
     is_regular, is_ascii, chunk = True, True, b""
-    with path.open("rb") as file:
+    with open_to_scan(path) as file:
         while is_regular and (more := file.read(CHUNK_BYTES)):
             chunk = more + file.readline(limits.RECORD_BYTES)
             is_searched = width == 1 or not limits.MIB < file.tell() < size

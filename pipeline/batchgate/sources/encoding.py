@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from batchgate.sources import limits
 from batchgate.sources.context import DataFile, ReadContext
@@ -50,8 +51,13 @@ class _NotInEncoding(Exception):
         self.line = line
 
 
+def open_to_scan(path: Path) -> BinaryIO:
+    """After each read from the disk, Python waits its turn behind the thread that imports dlt. So they are few."""
+    return path.open("rb", buffering=2 * limits.MIB)
+
+
 def chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
+    with open_to_scan(path) as file:
         while chunk := file.read(CHUNK_BYTES):
             yield chunk
 
