@@ -21,7 +21,7 @@ def test_every_run_keeps_its_evidence(p, batch):
     folder = p.folder(report)
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     kept = {path.relative_to(folder).as_posix(): sha256(path) for path in folder.rglob("*") if path.is_file()}
-    assert kept.pop("lock") and kept == report.evidence
+    assert kept.pop("lock") and kept.pop("log.jsonl") and kept == report.evidence
     assert (folder / "policy.yaml").read_text() == SHOP.read_text()
     assert ("input/orders.csv" in kept) == (batch == "bad")
     orders = report.tables["orders"]

@@ -55,8 +55,14 @@ def take_in(
         if all(table.source_kind == "file" for table in case.policy.source_tables.values()):
             reader.intake.importing_dlt = background.submit(import_dlt)
         for name in case.policy.source_tables:
-            with progress.stage("read", f"Reading {name}"):
+            with progress.stage("read", f"Reading {name}", node=name):
                 reader.read(name)
+            if (rows := reader.intake.tables[name].reading.rows) is None:
+                progress.log(f"{name} could not be read", level="fail", node=name)
+            else:
+                progress.log(
+                    f"{name}: read {wording.count(rows, 'row')}", level="ok", node=name, counts={"rows_in": rows}
+                )
     except SourceError as error:
         waited = case.starts.keys() - {name, *reader.intake.tables}
         reasons: dict[str, StateReason] = dict.fromkeys(waited, "skipped")

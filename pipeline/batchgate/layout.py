@@ -66,6 +66,11 @@ class RunFolder:
         return self.path / "trace.json"
 
     @property
+    def log(self) -> Path:
+        """It is no part of the evidence either, since it grows after the seal."""
+        return self.path / "log.jsonl"
+
+    @property
     def unrecorded_error(self) -> Path:
         """Why the run broke, when the ledger could not be told."""
         return self.path / "error.json"
@@ -94,6 +99,10 @@ class Layout:
     @property
     def runs(self) -> Path:
         return self.root / "runs"
+
+    @property
+    def tokens(self) -> Path:
+        return self.root / "tokens.json"
 
     @property
     def commit_lock(self) -> Path:

@@ -11,10 +11,15 @@ class Progress:
     def __init__(self, listener: Listener | None = None) -> None:
         self.say: Listener = listener or (lambda _message: None)
         self.seconds: dict[str, float] = {}
+        self.log: Callable[..., None] = lambda _message, **_facts: None
+        """A recorded run puts its step log here. The facts are those of a `LogEntry`."""
+        self.stop_if_ended: Callable[[], None] = lambda: None
 
     @contextmanager
-    def stage(self, name: str, message: str) -> Iterator[None]:
+    def stage(self, name: str, message: str, node: str | None = None) -> Iterator[None]:
+        self.stop_if_ended()
         self.say(message)
+        self.log(message, node=node)
         start = time.perf_counter()
         try:
             yield

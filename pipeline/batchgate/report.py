@@ -154,11 +154,18 @@ class TableReport(Record):
     increment: Increment | None = None
 
 
+class NodeInput(Record):
+    node: str
+    port: str | None = None
+    """None for a node's only ordinary output."""
+
+
 class NodeReport(Record):
     """A source, a step or a sink. Its numbers are None if it was not measured."""
 
     id: str
     kind: str
+    inputs: tuple[NodeInput, ...] = ()
     rows_in: int | None = None
     rows_out: int | None = None
     failed: int | None = None
@@ -180,6 +187,28 @@ class RunError(Record):
     message: str
 
 
+class Trigger(Record):
+    """Why a scheduled run began. `external` is another scheduler's, and `missed` stands for every slot that passed."""
+
+    kind: Literal["slot", "missed", "after", "files", "external"]
+    key: str = ""
+    """The slot, the other dataset's publication, or a digest of the files' names, sizes and times."""
+    attempt: int = 1
+    follows: str | None = None
+    """The scheduled run before it, or the event that set the schedule. Only one run can follow each."""
+
+    @property
+    def in_words(self) -> str:
+        cause = {
+            "slot": "its slot",
+            "missed": "missed slots",
+            "after": self.key,
+            "files": "new files",
+            "external": "an outside schedule",
+        }[self.kind]
+        return cause if self.attempt == 1 else f"{cause}, attempt {self.attempt}"
+
+
 class RunReport(Record):
     run_id: str
     dataset: str
@@ -189,6 +218,7 @@ class RunReport(Record):
     base_publication: int | None = None
     """What was live when the run began."""
     actor: str
+    trigger: Trigger | None = None
     started_at: datetime
     finished_at: datetime | None = None
     batch: str | None

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -13,10 +13,11 @@ from batchgate.errors import RequestError
 from batchgate.evidence.libraries import library_versions
 from batchgate.incremental.start import Past, Resuming, plan_starts
 from batchgate.layout import RunFolder
+from batchgate.policy.amounts import Duration
 from batchgate.policy.load import PolicyFile, load_policy
 from batchgate.policy.params import resolve_params
 from batchgate.policy.steps.graph import graph_of
-from batchgate.report import Retention, RunReport
+from batchgate.report import Retention, RunReport, StateReport, Trigger
 from batchgate.transform import counts
 
 
@@ -28,6 +29,10 @@ class Request:
     params: dict[str, str]
     resuming: Resuming
     actor: str
+    trigger: Trigger | None = None
+    timeout: Duration | None = None
+    run_id: str | None = None
+    """Given by a server, which names a run before its process begins."""
 
     @classmethod
     def of(
@@ -46,20 +51,35 @@ class Request:
         folder = _batch_folder(file, batch, resuming.rejudge)
         return cls(file, folder, reference_date, resolve_params(file.policy, params), resuming, actor)
 
+    def limited(self, timeout: str | None, trigger: Trigger | None) -> "Request":
+        try:
+            return replace(self, timeout=None if timeout is None else Duration.parse(timeout), trigger=trigger)
+        except ValueError as error:
+            raise RequestError(f"The time-out is wrong: {error}") from None
+
     @property
     def dataset(self) -> str:
         return self.policy_file.policy.dataset
 
     def begin(self, past: Past) -> tuple[Case, RunReport]:
-        policy, now = self.policy_file.policy, clock.now()
+        policy = self.policy_file.policy
         moment = reference.resolve(self.reference_date, policy.timezone)
         starts = plan_starts(policy, past, self.resuming, self.batch, self.params)
-        report = RunReport(
-            run_id=f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}",
+        report = self.first_report(past, moment, {name: start.report for name, start in starts.items()})
+        kept = {RunFolder(Path()).policy.name: digests.of_text(self.policy_file.text)}
+        sources = Live(self.batch, self.policy_file.path.parent)
+        case = Case(policy, sources, moment, report.started_at, self.params, past, starts, self.resuming.rejudge)
+        return case, report.model_copy(update={"evidence": kept, "versions": library_versions()})
+
+    def first_report(self, past: Past, moment: reference.Reference, state: dict[str, StateReport]) -> RunReport:
+        policy = self.policy_file.policy
+        return RunReport(
+            run_id=self.run_id or new_run_id(),
             dataset=policy.dataset,
             base_publication=past.base.publication if past.base else None,
             actor=self.actor,
-            started_at=now,
+            trigger=self.trigger,
+            started_at=clock.now(),
             batch=_as_text(self.batch) if self.batch else None,
             policy_path=_as_text(self.policy_file.path),
             policy_digest=self.policy_file.digest,
@@ -69,20 +89,19 @@ class Request:
             timezone=policy.timezone,
             params=self.params,
             nodes=counts.unmeasured(policy, graph_of(policy)),
-            state={name: start.report for name, start in starts.items()},
+            state=state,
             full_refresh=self.resuming.full_refresh,
             rejudges=self.resuming.rejudge,
             retention=Retention(**policy.retention.model_dump(exclude={"inputs", "traces"})),
-            versions=library_versions(),
-            evidence={RunFolder(Path()).policy.name: digests.of_text(self.policy_file.text)},
         )
-        sources = Live(self.batch, self.policy_file.path.parent)
-        return Case(policy, sources, moment, now, self.params, past, starts, self.resuming.rejudge), report
+
+
+def new_run_id() -> str:
+    return f"{clock.now():%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
 
 
 def _batch_folder(file: PolicyFile, given: Path | None, rejudge: bool) -> Path | None:
-    from_files = [table for table in file.policy.tables.values() if table.source_kind == "file"]
-    if all(rejudge and table.is_incremental for table in from_files):
+    if all(rejudge and table.is_incremental for table in file.policy.file_tables.values()):
         return None
     if given is None and file.policy.batch is None:
         raise RequestError("Name the batch folder with --batch, or give the policy a default with `batch:`.")

@@ -4,9 +4,10 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from batchgate import durable, engine, failures, locks
+from batchgate import durable, engine, failures, locks, stopping
 from batchgate.case import Case
-from batchgate.errors import LedgerError
+from batchgate.controls import Withdrawn, require_may_begin
+from batchgate.errors import LedgerError, causes
 from batchgate.evidence.early import EarlyEvidence
 from batchgate.evidence.seal import seal, write_sealed_rows
 from batchgate.incremental.proposal import write_proposal
@@ -14,41 +15,64 @@ from batchgate.incremental.start import Past
 from batchgate.intake import NotExtracted
 from batchgate.judge import judge, profile
 from batchgate.layout import RunFolder
+from batchgate.ledger.reader import RunEnded
 from batchgate.ledger.writer import LedgerWriter
+from batchgate.notify import announce
 from batchgate.progress import Progress
 from batchgate.publish.commit import BaseMoved, commit_run, finish_unpublished
 from batchgate.publish.recover import recover
 from batchgate.publish.sealed import repeats
 from batchgate.report import Cancelled, RunError, RunReport
 from batchgate.request import Request
+from batchgate.steplog import StepLog
 from batchgate.store import Store
 from batchgate.trace.options import Tracing
 from batchgate.trace.recorder import Recorder
 
 
 def run(store: Store, request: Request, progress: Progress, *, hold: bool, tracing: Tracing | None) -> RunReport:
-    layout = store.layout
-    with locks.hold(layout.dataset_lock(request.dataset), lambda: progress.say("Waiting for an earlier run")):
-        with store.ledger.reading() as ledger:
-            past = Past.live(ledger, layout.root, request.dataset)
-        case, report = request.begin(past)
-        folder = layout.run(report.run_id)
-        durable.make_folder(folder.path, mode=0o700)
-        with locks.hold(folder.lock):
-            durable.write_text(folder.policy, request.policy_file.text)
-            store.ledger.write(lambda ledger: ledger.start_run(report))
-            recorder = Recorder(tracing, report) if tracing else None
-            try:
+    with locks.hold(store.layout.dataset_lock(request.dataset), lambda: progress.say("Waiting for an earlier run")):
+        report = _run_in_turn(store, request, progress, hold, tracing)
+    announce(store, request.policy_file.policy.notify, report)
+    return report
+
+
+def _run_in_turn(store: Store, request: Request, progress: Progress, hold: bool, tracing: Tracing | None) -> RunReport:
+    with store.ledger.reading() as ledger:
+        require_may_begin(ledger, request.dataset, request.trigger)
+        past = Past.live(ledger, store.layout.root, request.dataset)
+    case, report = request.begin(past)
+    folder = store.layout.run(report.run_id)
+    durable.make_folder(folder.path, mode=0o700)
+    with locks.hold(folder.lock):
+        durable.write_text(folder.policy, request.policy_file.text)
+        _record_start(store, report)
+        recorder = Recorder(tracing, report) if tracing else None
+        try:
+            progress.log = StepLog(folder).add
+            with stopping.watched(store, report.run_id, request.timeout) as progress.stop_if_ended:
                 report = _judge_and_seal(case, report, folder, progress, recorder)
-                _conclude(store, case, report, progress, hold=hold or case.policy.approval == "required")
-            except BaseException as error:
-                return _break_off(store, report, error)
-            finally:
-                shutil.rmtree(folder.scratch, ignore_errors=True)
-                if recorder:
-                    recorder.save(store, report, case.policy.retention.traces)
-        with store.ledger.reading() as ledger:
-            return ledger.report(report.run_id)
+            _conclude(store, case, report, progress, hold=hold or case.policy.approval == "required")
+        except BaseException as error:
+            return _break_off(store, report, error)
+        finally:
+            shutil.rmtree(folder.scratch, ignore_errors=True)
+            if recorder:
+                recorder.save(store, report, case.policy.retention.traces)
+    with store.ledger.reading() as ledger:
+        return ledger.report(report.run_id)
+
+
+def _record_start(store: Store, report: RunReport) -> None:
+    def start(ledger: LedgerWriter) -> None:
+        require_may_begin(ledger, report.dataset, report.trigger)
+        ledger.start_run(report)
+
+    try:
+        store.ledger.write(start)
+    except Withdrawn:
+        shutil.rmtree(store.layout.run(report.run_id).path)
+        raise
 
 
 def _judge_and_seal(
@@ -73,6 +97,7 @@ def _judge_and_seal(
 
 def _conclude(store: Store, case: Case, report: RunReport, progress: Progress, *, hold: bool) -> None:
     def record_verdict(ledger: LedgerWriter) -> None:
+        ledger.require_running(report.run_id)
         ledger.record_verdict(report)
         if report.verdict != "accepted":
             ledger.finish_run(report, report.verdict or "inconclusive", "blocked", error=report.error)
@@ -90,14 +115,19 @@ def _conclude(store: Store, case: Case, report: RunReport, progress: Progress, *
             commit_run(store, report, report.actor)
     except BaseMoved as moved:
         error = RunError(code=moved.code, message=str(moved))
-        store.ledger.write(lambda ledger: ledger.finish_run(report, "accepted", "stale", error=error))
+
+        def finish(ledger: LedgerWriter) -> None:
+            ledger.require_running(report.run_id)
+            ledger.finish_run(report, "accepted", "stale", error=error)
+
+        store.ledger.write(finish)
 
 
 def _break_off(store: Store, latest: RunReport, error: BaseException) -> RunReport:
     """Record why the run stopped. What went wrong after its commit is raised, and changes no outcome."""
     folder = store.layout.run(latest.run_id)
     shutil.rmtree(folder.scratch, ignore_errors=True)
-    is_cancelled = engine.is_interruption(error)
+    is_cancelled = engine.is_interruption(error) and not any(isinstance(c, stopping.Stopped) for c in causes(error))
 
     def finish(ledger: LedgerWriter) -> tuple[RunReport, bool]:
         report = ledger.report(latest.run_id)
@@ -123,6 +153,8 @@ def _break_off(store: Store, latest: RunReport, error: BaseException) -> RunRepo
         with suppress(Exception):
             recover(store)
         raise Cancelled(report) from None
+    if isinstance(error, RunEnded) or stopping.was_ended_from_outside(report):
+        return report
     if had_finished or not isinstance(error, Exception):
         raise error
     return report

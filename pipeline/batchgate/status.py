@@ -1,15 +1,17 @@
 """What is live, and what happened last."""
 
+from collections.abc import Sequence
 from datetime import date, datetime
 from itertools import islice
 from pathlib import Path
 
 from batchgate.layout import Layout
-from batchgate.ledger.reader import LedgerReader
+from batchgate.ledger.reader import LedgerReader, Pause
 from batchgate.records import Record
 from batchgate.report import CursorValue, RunSummary, StateReason
 
 STUCK_AFTER = 3
+RECENT_RUNS = 100
 
 
 class Live(Record):
@@ -35,6 +37,9 @@ class DatasetStatus(Record):
     """The tables that the last three runs all left uncommitted for one reason."""
     quarantined_rows: dict[str, int]
     """Waiting for `run --rejudge`."""
+    pause: Pause | None
+    """Why scheduled runs do not begin."""
+    is_archived: bool
 
 
 def status_of(ledger: LedgerReader, layout: Layout, dataset: str, lagging: str | None) -> DatasetStatus:
@@ -49,20 +54,23 @@ def status_of(ledger: LedgerReader, layout: Layout, dataset: str, lagging: str |
         )
     [last_run] = ledger.runs(dataset, limit=1)
     states = {name: stored.state for name, stored in ledger.states(dataset).items()}
+    schedule = ledger.schedule(dataset)
     return DatasetStatus(
+        pause=schedule.pause,
+        is_archived=schedule.is_archived,
         dataset=dataset,
         publication=live.publication if live else None,
         live=live,
         last_run=last_run,
         lagging=lagging,
         watermarks={name: state.watermark.value for name, state in states.items() if state.watermark},
-        stuck=_stuck(ledger, dataset),
+        stuck=stuck_tables(ledger, ledger.runs(dataset, limit=RECENT_RUNS)),
         quarantined_rows={name: state.quarantined.rows for name, state in states.items() if state.quarantined},
     )
 
 
-def _stuck(ledger: LedgerReader, dataset: str) -> dict[str, StateReason]:
-    finished = (ledger.report(run.run_id) for run in ledger.runs(dataset, limit=100) if run.outcome != "running")
+def stuck_tables(ledger: LedgerReader, newest_first: Sequence[RunSummary]) -> dict[str, StateReason]:
+    finished = (ledger.report(run.run_id) for run in newest_first if run.outcome != "running")
     # A run that only judges quarantined rows again says nothing about the window.
     last = list(islice((report.state for report in finished if not report.rejudges), STUCK_AFTER))
     return {

@@ -40,7 +40,9 @@ class Store:
 
 
 def has_ledger(layout: Layout) -> bool:
-    # The folders are looked at first: another process may be creating the ledger, and only then makes them.
+    if layout.ledger.exists():
+        return True
+    # Then the folders, then the ledger again: another process may be creating it, and only then makes them.
     has_history = any(layout.runs.glob("*/policy.yaml")) or any(layout.root.glob("versions/*/*/manifest.json"))
     if layout.ledger.exists():
         return True

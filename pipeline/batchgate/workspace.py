@@ -1,6 +1,5 @@
 """The library's face: the commands' verbs, with typed results."""
 
-import getpass
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,7 +7,8 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from batchgate import failures
+from batchgate import controls, failures, tokens
+from batchgate.actors import actor_of, said
 from batchgate.backup import Backup, back_up
 from batchgate.errors import RequestError
 from batchgate.evidence.query import QueryResult, answer
@@ -22,7 +22,7 @@ from batchgate.prune import Pruning, prune
 from batchgate.publish import commit
 from batchgate.publish.approve import approve
 from batchgate.publish.recover import recover
-from batchgate.report import RunReport, RunSummary
+from batchgate.report import RunReport, RunSummary, Trigger
 from batchgate.status import DatasetStatus, status_of
 from batchgate.store import Store, has_ledger
 
@@ -81,10 +81,15 @@ class Workspace:
         trace_max_records: int | None = None,
         trace_max_errors: int | None = None,
         trace_keys: Sequence[str] = (),
+        timeout: str | None = None,
+        scheduled: bool = False,
         actor: str | None = None,
         on_progress: Listener | None = None,
     ) -> RunReport:
-        """Load a batch, gate it, and publish it if accepted. A rejected or broken run is a report, not an exception."""
+        """Load a batch, gate it, and publish it if accepted. A rejected or broken run is a report, not an exception.
+
+        A `scheduled` run is refused while the dataset is paused, archived, or held after a rollback.
+        """
         # Imported here, so that the commands that only read start without dataprof and pyarrow.
         from batchgate.incremental.start import Resuming
         from batchgate.request import Request
@@ -92,7 +97,8 @@ class Workspace:
         from batchgate.trace.options import tracing_of
 
         resuming = Resuming.of(watermarks, full_refresh, rejudge, force)
-        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, resuming, _actor(actor))
+        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, resuming, actor_of(actor))
+        request = request.limited(timeout, Trigger(kind="external") if scheduled else None)
         limits = trace_sample, trace_max_records, trace_max_errors
         tracing = tracing_of(request.policy_file.policy, trace, *limits, trace_keys)
         if self._is_default and request.policy_file.policy.incremental_tables and not has_ledger(self._layout):
@@ -122,7 +128,7 @@ class Workspace:
         from batchgate.trial import try_batch
 
         resuming = Resuming.of(watermarks, full_refresh, rejudge, force)
-        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, resuming, _actor(None))
+        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, resuming, actor_of(None))
         with failures.explained():
             return try_batch(self._layout, request, Progress(on_progress))
 
@@ -130,7 +136,39 @@ class Workspace:
         """Publish a held run, or a rejected one with each failed check waived. Its verdict stays as it is."""
         waived = [waive] if isinstance(waive, str) else waive
         with self._open() as store:
-            return approve(store, run, _actor(actor), _said(reason, "reason"), waived)
+            return approve(store, run, actor_of(actor), said(reason, "reason"), waived)
+
+    def cancel(self, run: str, *, actor: str | None = None, wait_seconds: float = 10) -> RunReport:
+        """End a run of any process as `cancelled`, and wait a while for it to stop. It then publishes nothing."""
+        from batchgate import stopping
+
+        with self._open() as store:
+            return stopping.cancel(store, run, actor_of(actor), wait_seconds)
+
+    def pause(self, dataset: str, *, reason: str | None = None, actor: str | None = None) -> bool:
+        """Stop scheduled runs from beginning. Returns False if they were stopped already."""
+        return self._control(dataset, "paused", reason, actor)
+
+    def resume(self, dataset: str, *, reason: str | None = None, actor: str | None = None) -> bool:
+        """Let scheduled runs begin again, after a pause or a rollback. Returns False if they could already."""
+        return self._control(dataset, "resumed", reason, actor)
+
+    def archive(self, dataset: str, *, undo: bool = False, reason: str | None = None, actor: str | None = None) -> bool:
+        """Stop a dataset's scheduled runs, and hide it in the console. Its data stays published."""
+        return self._control(dataset, "unarchived" if undo else "archived", reason, actor)
+
+    def tokens_create(self, name: str, *, role: str, actor: str | None = None) -> str:
+        """A new token for the console. Only its digest is kept."""
+        with self._open(create=True) as store:
+            return tokens.create(store, name, role, actor_of(actor))
+
+    def tokens_list(self) -> list[tokens.Token]:
+        with self._open():
+            return tokens.listed(self._layout)
+
+    def tokens_revoke(self, name: str, *, actor: str | None = None) -> None:
+        with self._open() as store:
+            tokens.revoke(store, name, actor_of(actor))
 
     def replay(
         self,
@@ -149,7 +187,7 @@ class Workspace:
     def prune(self, dataset: str | None = None, *, dry_run: bool = False, actor: str | None = None) -> Pruning:
         """Remove the files that each dataset's `retention` no longer asks for. Reports and events stay."""
         with self._open_sound("Nothing was pruned") as store:
-            return prune(store, dataset, _actor(actor), dry_run=dry_run)
+            return prune(store, dataset, actor_of(actor), dry_run=dry_run)
 
     def backup(self, folder: StrPath) -> Backup:
         """Copy the workspace into a new folder, which is then a workspace itself."""
@@ -206,7 +244,7 @@ class Workspace:
         from batchgate.trace import storage
 
         with self._open() as store:
-            storage.delete(store, run, _actor(actor))
+            storage.delete(store, run, actor_of(actor))
 
     def export_rows(
         self, run: str, out: StrPath, *, check: str | None = None, limit: int | None = None, reveal: bool = False
@@ -262,7 +300,7 @@ class Workspace:
     def rollback(self, dataset: str, *, reason: str, to: int | None = None, actor: str | None = None) -> Manifest:
         """Publish an earlier publication again: by default the live one's parent."""
         with self._open() as store:
-            return commit.roll_back(store, dataset, to, _actor(actor), _said(reason, "reason"))
+            return commit.roll_back(store, dataset, to, actor_of(actor), said(reason, "reason"))
 
     def state_show(self, dataset: str, *, table: str | None = None, limit: int | None = 10) -> "DatasetState":
         """Each incremental table's watermark, and the latest `limit` changes."""
@@ -277,7 +315,7 @@ class Workspace:
         """Set or clear a table's watermark. The data stays, and a run in flight publishes nothing."""
         from batchgate.state import reset_state
 
-        who, why = _actor(actor), _said(reason, "reason")
+        who, why = actor_of(actor), said(reason, "reason")
         with self._open() as store:
             store.ledger.write(
                 lambda ledger: reset_state(ledger, self.path, dataset, table, to, force=force, actor=who, reason=why)
@@ -288,7 +326,7 @@ class Workspace:
         """Give up on a table's waiting quarantined rows. Returns how many there were."""
         from batchgate.state import discard_quarantine
 
-        who, why = _actor(actor), _said(reason, "reason")
+        who, why = actor_of(actor), said(reason, "reason")
         with self._open() as store:
             return store.ledger.write(lambda ledger: discard_quarantine(ledger, self.path, dataset, table, who, why))
 
@@ -296,9 +334,10 @@ class Workspace:
         """Oldest first."""
         with self._reading() as ledger:
             if dataset is not None:
-                ledger.require_dataset(dataset)
+                ledger.require_dataset(dataset, or_scheduled=True)
             run_id = None if run is None else ledger.report(run).run_id
-            return [e for e in ledger.events() if dataset in (None, e.dataset) and run_id in (None, e.run_id)]
+            events = ledger.events() if dataset is None else reversed(ledger.events_of(dataset))
+            return [event for event in events if run_id in (None, event.run_id)]
 
     def audit_verify(
         self, *, checkpoint: "Checkpoint | StrPath | None" = None, bundle: StrPath | None = None
@@ -328,6 +367,11 @@ class Workspace:
         with self._open() as store:
             return export(store, run, Path(out), with_rows=with_rows, reveal=reveal, force=force)
 
+    def _control(self, dataset: str, control: controls.Control, reason: str | None, actor: str | None) -> bool:
+        who, why = actor_of(actor), None if reason is None else said(reason, "reason")
+        with self._open() as store:
+            return store.ledger.write(lambda ledger: controls.apply(ledger, dataset, control, who, why))
+
     @contextmanager
     def _open(self, *, create: bool = False) -> Iterator[Store]:
         with failures.explained():
@@ -352,19 +396,3 @@ class Workspace:
 
 def _path(given: StrPath | None) -> Path | None:
     return None if given is None else Path(given)
-
-
-def _actor(given: str | None) -> str:
-    if (named := os.environ.get("BATCHGATE_ACTOR") or None if given is None else given) is not None:
-        return _said(named, "actor")
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        # A container may run as a user id that has no name.
-        return f"uid {os.getuid()}"
-
-
-def _said(text: str, what: str) -> str:
-    if not text.strip() or "\0" in text or text.encode(errors="replace").decode() != text:
-        raise RequestError(f"The {what} goes into the audit trail. Give it as text that is not empty.")
-    return text

@@ -19,9 +19,10 @@ def note(layout: Layout, claims: Claims, unfinished: Sequence[str], findings: Fi
     for path in sorted(_unnamed(layout, claims)):
         findings.note(path.relative_to(layout.root), _UNNAMED)
     for run_id in sorted(claims.sealed_runs):
-        for path in sorted(_files_in(layout.run(run_id).path)):
+        folder = layout.run(run_id)
+        for path in sorted(set(_files_in(folder.path)) - {folder.lock, folder.log}):
             relative = path.relative_to(layout.root)
-            if relative not in claims.files and relative not in claims.traces and path != layout.run(run_id).lock:
+            if relative not in claims.files and relative not in claims.traces:
                 findings.note(relative, "It was added after the run was sealed, and is not evidence.")
 
 

@@ -1,18 +1,13 @@
 """The `batchgate` command: a thin shell over `Workspace`."""
 
-import atexit
-import gc
 import os
-import signal
 import sys
+
+from batchgate import process
 
 
 def main() -> None:
-    # A scheduler's SIGTERM cancels a run as cleanly as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # The libraries allocate millions of lasting objects as they load. Searching those for garbage finds none.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    process.prepare()
     try:
         from batchgate.cli.app import app
 

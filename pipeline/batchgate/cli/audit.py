@@ -13,7 +13,6 @@ from batchgate.cli.terminal import say, text
 
 if TYPE_CHECKING:
     from batchgate.audit.results import Verification
-    from batchgate.ledger.events import Event
 
 
 def log(
@@ -33,7 +32,7 @@ def log(
             terminal.print_json_list(events)
             return
         rows = (
-            (e.seq, f"{e.at:%Y-%m-%d %H:%M:%S}", e.kind, e.actor, e.dataset or "", e.run_id or "", _gist(e))
+            (e.seq, f"{e.at:%Y-%m-%d %H:%M:%S}", e.kind, e.actor, e.dataset or "", e.run_id or "", e.gist)
             for e in events
         )
         headings = ["event", "at (UTC)", "kind", "actor", "dataset", "run", ""]
@@ -103,16 +102,6 @@ def export(
         if result.withheld:
             say(f"Left out {wording.count(len(result.withheld), 'file')} with cell values. Add them with --with-rows.")
         terminal.suggest("Verify it anywhere: ", shlex.join(["batchgate", "audit", "verify", "--bundle", result.path]))
-
-
-def _gist(event: "Event") -> str:
-    said = [str(event.data[key]) for key in ("outcome", "disposition") if event.data.get(key)]
-    if manifest := event.data.get("manifest"):
-        said.append(f"publication {manifest.get('publication')}")
-        said += [f"restores {manifest['restores']}"] if manifest.get("restores") else []
-    said += list(event.data.get("state", ())) if event.kind != "run_finished" else []
-    said += [wording.count(len(event.data["paths"]), "file")] if event.kind == "pruned" else []
-    return ": ".join(part for part in (", ".join(said), event.reason) if part)
 
 
 def _show(result: "Verification") -> None:

@@ -54,6 +54,10 @@ def run(
     trace_keys: Annotated[
         list[str] | None, typer.Option("--trace-key", metavar="TABLE.COLUMN=VALUE", help="Follow this record.")
     ] = None,
+    timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Fail after this long, such as 30m.")] = None,
+    scheduled: Annotated[
+        bool, typer.Option("--scheduled", help="For cron: refuse while paused, or held after a rollback.")
+    ] = False,
     actor: Actor = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
@@ -82,6 +86,8 @@ def run(
                     trace_max_records=trace_max_records,
                     trace_max_errors=trace_max_errors,
                     trace_keys=trace_keys or (),
+                    timeout=timeout,
+                    scheduled=scheduled,
                     actor=actor,
                     on_progress=listener,
                 )

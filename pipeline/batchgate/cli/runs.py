@@ -8,7 +8,7 @@ import typer
 
 from batchgate import wording
 from batchgate.cli import review, terminal, verdict
-from batchgate.cli.options import AsJson, Reveal, Run, WorkspaceDir, session
+from batchgate.cli.options import Actor, AsJson, Reveal, Run, WorkspaceDir, session
 from batchgate.cli.terminal import cell, say, text
 
 if TYPE_CHECKING:
@@ -74,6 +74,21 @@ def show(context: typer.Context, run: Run, workspace: WorkspaceDir = None, as_js
         terminal.table(["", ""], ([text(label, "dim"), text(fact)] for label, fact in facts))
 
 
+def cancel(
+    context: typer.Context, run: Run, actor: Actor = None, workspace: WorkspaceDir = None, as_json: AsJson = False
+) -> None:
+    """Stop a run of any process. It publishes nothing.
+
+    Example: batchgate runs cancel last
+    """
+    with session(context, workspace, as_json) as here:
+        report = here.workspace.cancel(run, actor=actor)
+        if as_json:
+            terminal.print_json(report)
+        else:
+            say(text("CANCELLED", "bold yellow"), f"  {report.dataset}: run {report.run_id} published nothing.")
+
+
 def rows(
     context: typer.Context,
     run: Run,
@@ -118,6 +133,7 @@ def _provenance(report: "RunReport") -> list[tuple[str, str]]:
     source = "given" if report.reference_source == "argument" else "the moment the run began"
     facts = [
         ("started", f"{report.started_at:%Y-%m-%d %H:%M:%S} UTC by {report.actor}"),
+        *([("fired by", report.trigger.in_words)] if report.trigger else []),
         ("reference", f"{report.reference_time.isoformat(' ', 'seconds')} ({source})"),
         ("policy", f"{report.policy_path} {report.policy_digest}"),
         *(("parameter", f"{name} = {value}") for name, value in report.params.items()),

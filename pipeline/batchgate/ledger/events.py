@@ -3,11 +3,12 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from batchgate import digests
+from batchgate import digests, wording
 from batchgate.records import Record
 
 FORMAT = 1
 GENESIS = digests.PREFIX + "0" * 64
+_TELLING = ("outcome", "disposition", "timing", "occasion", "problem", "name", "role")
 
 Kind = Literal[
     "run_started",
@@ -21,6 +22,14 @@ Kind = Literal[
     "pruned",
     "trace_saved",
     "trace_deleted",
+    "schedule_set",
+    "paused",
+    "resumed",
+    "archived",
+    "unarchived",
+    "notified",
+    "token_created",
+    "token_revoked",
 ]
 
 
@@ -41,6 +50,17 @@ class Event(Record):
     def states(self) -> dict[str, Any]:
         """By table, for the kinds that set source state."""
         return dict(self.data.get("manifest", self.data)["state"])
+
+    @property
+    def gist(self) -> str:
+        """What it says beyond its kind, in a few words."""
+        said = [str(self.data[key]) for key in _TELLING if self.data.get(key)]
+        if manifest := self.data.get("manifest"):
+            said.append(f"publication {manifest.get('publication')}")
+            said += [f"restores {manifest['restores']}"] if manifest.get("restores") else []
+        said += list(self.data.get("state", ())) if self.kind != "run_finished" else []
+        said += [wording.count(len(self.data["paths"]), "file")] if self.kind == "pruned" else []
+        return ": ".join(part for part in (", ".join(said), self.reason) if part)
 
     def as_stored(self) -> str:
         return digests.canonical_json(self.model_dump(mode="json"))

@@ -3,11 +3,27 @@
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from batchgate.ledger.events import Event
-from batchgate.ledger.schema import datasets, pruned, publications, runs, state_changes, states, traces
+from batchgate.ledger.schema import (
+    datasets,
+    pruned,
+    publications,
+    runs,
+    schedules,
+    state_changes,
+    states,
+    subjects,
+    traces,
+)
 
 
 def apply(con: Connection, event: Event) -> None:
     this_run = update(runs).where(runs.c.run_id == event.run_id)
+    if event.dataset is not None:
+        con.execute(insert(subjects).values(seq=event.seq, dataset=event.dataset))
+    changes, its_schedule = _schedule_changes(con, event), schedules.c.dataset == event.dataset
+    if changes and not con.execute(update(schedules).where(its_schedule).values(changes)).rowcount:
+        first: dict[str, object] = {"dataset": event.dataset, "is_external": False, "is_archived": False}
+        con.execute(insert(schedules).values(first | changes))
     match event.kind:
         case "run_started":
             if con.scalar(select(datasets.c.name).where(datasets.c.name == event.dataset)) is None:
@@ -38,6 +54,26 @@ def apply(con: Connection, event: Event) -> None:
         case "pruned":
             _forget_pruned(con, event.data["paths"])
             con.execute(insert(pruned), [{"path": path} for path in event.data["paths"]])
+
+
+def _schedule_changes(con: Connection, event: Event) -> dict[str, object]:
+    match event.kind:
+        case "schedule_set":
+            timing = {column: event.data[column] for column in ("timing", "since")}
+            held = {"pause": "rollback", "pause_seq": event.data["held_by"]} if event.data.get("held_by") else {}
+            return timing | held | {"timing_seq": event.seq, "last_run": None}
+        case "run_started" if trigger := event.data["report"].get("trigger"):
+            return {"is_external": True} if trigger["kind"] == "external" else {"last_run": event.run_id}
+        case "rolled_back":
+            row = con.execute(select(schedules).where(schedules.c.dataset == event.dataset)).first()
+            return {"pause": "rollback", "pause_seq": event.seq} if row and (row.timing or row.is_external) else {}
+        case "paused":
+            return {"pause": "paused", "pause_seq": event.seq}
+        case "resumed":
+            return {"pause": None, "pause_seq": event.seq}
+        case "archived" | "unarchived":
+            return {"is_archived": event.kind == "archived"}
+    return {}
 
 
 def _move_states(con: Connection, event: Event) -> None:

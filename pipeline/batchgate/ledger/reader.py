@@ -2,15 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, Literal
 
-from sqlalchemy import Connection, LargeBinary, and_, cast, select
+from sqlalchemy import Connection, LargeBinary, Select, and_, cast, select
 
 from batchgate import wording
 from batchgate.errors import RequestError
 from batchgate.ledger.events import Event
-from batchgate.ledger.schema import datasets, events, pruned, publications, runs, state_changes, states, traces
+from batchgate.ledger.schema import (
+    datasets,
+    events,
+    pruned,
+    publications,
+    runs,
+    schedules,
+    state_changes,
+    states,
+    subjects,
+    traces,
+)
 from batchgate.manifest import Manifest, SourceState
-from batchgate.report import RunReport, RunSummary
+from batchgate.report import Outcome, RunReport, RunSummary
 
 
 @dataclass(frozen=True)
@@ -18,6 +30,7 @@ class Pointer:
     dataset: str
     publication: int
     id: str
+    event: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,42 @@ class StoredEvent:
     """None where only the bytes were kept, as in a bundle."""
 
 
+class RunEnded(RequestError):
+    """It was cancelled or timed out, so nothing more of it may be recorded."""
+
+
+Pause = Literal["paused", "rollback"]
+
+
+@dataclass(frozen=True)
+class StoredSchedule:
+    dataset: str
+    timing: str | None = None
+    since: str | None = None
+    """When a server first saw this timing. No slot before it counts as missed."""
+    timing_seq: int | None = None
+    last_run: str | None = None
+    """The newest that this timing fired."""
+    is_external: bool = False
+    pause: Pause | None = None
+    pause_seq: int | None = None
+    is_archived: bool = False
+
+    @property
+    def head(self) -> str:
+        """What the next scheduled run must follow."""
+        return self.last_run or f"event {self.timing_seq}"
+
+
+def run_summaries() -> Select[*tuple[Any, ...]]:
+    """Newest first."""
+    traced = (
+        traces.c.run_id.is_not(None).label("has_trace"),
+        traces.c.sample_exhausted.is_(True).label("sample_exhausted"),
+    )
+    return select(runs, *traced).outerjoin(traces, traces.c.run_id == runs.c.run_id).order_by(runs.c.start_seq.desc())
+
+
 class LedgerReader:
     def __init__(self, con: Connection) -> None:
         self.con = con
@@ -42,13 +91,14 @@ class LedgerReader:
     def datasets(self) -> list[str]:
         return list(self.con.scalars(select(datasets.c.name).order_by(datasets.c.name)))
 
-    def require_dataset(self, dataset: str) -> None:
-        if dataset not in (known := self.datasets()):
+    def require_dataset(self, dataset: str, *, or_scheduled: bool = False) -> None:
+        """A server may have seen the policy of one that has never run."""
+        if dataset not in (known := {*self.datasets(), *(self.schedules() if or_scheduled else ())}):
             raise RequestError(f"This workspace has no dataset '{dataset}'. {wording.suggestion(dataset, known)}")
 
     def pointers(self, dataset: str | None = None) -> list[Pointer]:
         is_live = and_(publications.c.dataset == datasets.c.name, publications.c.number == datasets.c.live)
-        query = select(datasets.c.name, datasets.c.live, publications.c.id)
+        query = select(datasets.c.name, datasets.c.live, publications.c.id, publications.c.seq)
         query = query.select_from(datasets.join(publications, is_live))
         return [
             Pointer(*row) for row in self.con.execute(query.where(datasets.c.name == dataset) if dataset else query)
@@ -103,20 +153,36 @@ class LedgerReader:
         """Oldest first."""
         return (Event.model_validate_json(stored.body) for stored in self.stored_events())
 
+    def events_of(self, dataset: str, *, before: int | None = None, limit: int | None = None) -> list[Event]:
+        """Newest first."""
+        query = select(events.c.body).join(subjects).where(subjects.c.dataset == dataset)
+        query = query.where(subjects.c.seq < before) if before else query
+        bodies = self.con.scalars(query.order_by(subjects.c.seq.desc()).limit(limit))
+        return [Event.model_validate_json(body) for body in bodies]
+
     def stored_events(self) -> Iterator[StoredEvent]:
         query = select(events.c.seq, cast(events.c.body, LargeBinary), events.c.hash).order_by(events.c.seq)
         return (StoredEvent(seq, body or b"", str(digest)) for seq, body, digest in self.con.execute(query))
 
     def runs(self, dataset: str | None = None, limit: int | None = None) -> list[RunSummary]:
         """Newest first."""
-        traced = (
-            traces.c.run_id.is_not(None).label("has_trace"),
-            traces.c.sample_exhausted.is_(True).label("sample_exhausted"),
-        )
-        query = select(runs, *traced).outerjoin(traces, traces.c.run_id == runs.c.run_id)
-        query = query.order_by(runs.c.start_seq.desc()).limit(limit)
-        rows = self.con.execute(query.where(runs.c.dataset == dataset) if dataset else query)
-        return [RunSummary.model_validate(dict(row)) for row in rows.mappings()]
+        query = run_summaries().limit(limit)
+        return self.summaries(query.where(runs.c.dataset == dataset) if dataset else query)
+
+    def summaries(self, query: Select[*tuple[Any, ...]]) -> list[RunSummary]:
+        return [RunSummary.model_validate(dict(row)) for row in self.con.execute(query).mappings()]
+
+    def outcome(self, run_id: str) -> Outcome | None:
+        """None for a run that is not recorded."""
+        outcome: Outcome | None = self.con.scalar(select(runs.c.outcome).where(runs.c.run_id == run_id))
+        return outcome
+
+    def schedules(self) -> dict[str, StoredSchedule]:
+        return {row["dataset"]: StoredSchedule(**row) for row in self.con.execute(select(schedules)).mappings()}
+
+    def schedule(self, dataset: str) -> StoredSchedule:
+        row = self.con.execute(select(schedules).where(schedules.c.dataset == dataset)).mappings().first()
+        return StoredSchedule(**row) if row else StoredSchedule(dataset)
 
     def traces(self, dataset: str) -> dict[str, str]:
         """Each one's digest, by run, newest first. Its file may have been removed by hand."""
@@ -131,6 +197,10 @@ class LedgerReader:
         in_folder = pruned.c.path.startswith(f"runs/{run_id}/", autoescape=True)
         if self.con.scalar(select(pruned.c.path).where(in_folder).limit(1)):
             raise RequestError(f"The files of run {run_id} were pruned. `runs show` still has its report.")
+
+    def require_running(self, run_id: str) -> None:
+        if self.outcome(run_id) != "running":
+            raise RunEnded(f"Run {run_id} has already ended.")
 
     def unfinished_runs(self) -> list[str]:
         return list(self.con.scalars(select(runs.c.run_id).where(runs.c.outcome == "running")))

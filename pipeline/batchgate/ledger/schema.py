@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, MetaData, Table, Text
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData()
 
@@ -77,6 +77,29 @@ traces = Table(
     Column("sample_exhausted", Boolean, nullable=False),
     Column("seq", Integer, ForeignKey("events.seq"), nullable=False),
 )
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("timing", Text),
+    Column("since", Text),
+    Column("timing_seq", Integer, ForeignKey("events.seq")),
+    Column("last_run", Text),
+    Column("is_external", Boolean, nullable=False),
+    Column("pause", Text),
+    Column("pause_seq", Integer, ForeignKey("events.seq")),
+    Column("is_archived", Boolean, nullable=False),
+)
+
+subjects = Table(
+    "subjects",
+    metadata,
+    Column("seq", Integer, ForeignKey("events.seq"), primary_key=True, autoincrement=False),
+    Column("dataset", Text, nullable=False),
+    Index("subjects_by_dataset", "dataset", "seq"),
+)
+"""The dataset that each event is about."""
 
 pruned = Table("pruned", metadata, Column("path", Text, primary_key=True))
 """Recorded files that may be missing."""

@@ -8,6 +8,8 @@ from fractions import Fraction
 
 from batchgate.policy.types import NUMBER
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
 
 def plain(number: Decimal) -> str:
     """No exponent and no trailing zeros, so that equal numbers have one spelling."""
@@ -95,5 +97,25 @@ class Lookback:
 
     @property
     def distance(self) -> int | timedelta:
-        seconds = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-        return timedelta(seconds=self.amount * seconds[self.unit]) if self.unit else self.amount
+        return timedelta(seconds=self.amount * _SECONDS[self.unit]) if self.unit else self.amount
+
+
+@dataclass(frozen=True)
+class Duration:
+    amount: int
+    unit: str
+
+    @classmethod
+    def parse(cls, written: str) -> "Duration":
+        if not (match := re.fullmatch(r"([0-9]{1,9})\s*([smhd])", written)):
+            raise ValueError(f"'{written}' is not a length of time. Write it like 30s, 15m, 6h or 1d.")
+        if not 0 < int(match[1]) * _SECONDS[match[2]] <= 366 * _SECONDS["d"]:
+            raise ValueError(f"'{written}' is out of range. Give from 1s to 366d.")
+        return cls(int(match[1]), match[2])
+
+    def __str__(self) -> str:
+        return f"{self.amount}{self.unit}"
+
+    @property
+    def length(self) -> timedelta:
+        return timedelta(seconds=self.amount * _SECONDS[self.unit])

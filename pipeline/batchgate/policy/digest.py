@@ -12,6 +12,8 @@ _NO_EFFECT = {
     "batch": True,
     "approval": True,
     "retention": True,
+    "schedule": True,
+    "notify": True,
     "params": {"__all__": {"description"}},
     "steps": {"__all__": {"description"}},
     "pipelines": {"__all__": {"description": True, "steps": {"__all__": {"description"}}}},

@@ -10,11 +10,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from batchgate import wording
-from batchgate.errors import PolicyError
+from batchgate.errors import PolicyError, RequestError
 from batchgate.policy.binding import sql_problems
 from batchgate.policy.digest import digest_of
 from batchgate.policy.document import Document, Location, Problem
 from batchgate.policy.model import Policy
+from batchgate.policy.params import resolve_params
 from batchgate.policy.resolve import name_problems, resolve
 from batchgate.policy.steps.nodes import StepProblem
 
@@ -60,7 +61,7 @@ def load_policy(path: Path) -> PolicyFile:
         raise document.error([(problem.location, str(problem))]) from None
     except ValidationError as error:
         raise document.error(_explain(details) for details in error.errors()) from None
-    if problems := problems or list(sql_problems(policy)):
+    if problems := problems or [*_schedule_problems(policy), *sql_problems(policy)]:
         raise document.error(problems)
     return PolicyFile(path.absolute(), text, policy, digest_of(policy))
 
@@ -74,6 +75,20 @@ def with_steps_checked(policy: Policy) -> Policy:
     for location, message in name_problems(policy):
         raise StepProblem(location, message)
     return with_step_columns(policy)
+
+
+def _schedule_problems(policy: Policy) -> Iterator[Problem]:
+    if (schedule := policy.schedule) is None:
+        return
+    try:
+        schedule.timing(policy.timezone)
+        resolve_params(policy, schedule.params)
+    except (ValueError, RequestError) as error:
+        yield ("schedule",), str(error).replace("with --param ", "in `params`, as ").replace("=VALUE", ": VALUE")
+    if schedule.after == policy.dataset:
+        yield ("schedule", "after"), f"This is a cycle: {policy.dataset} > {policy.dataset}. Name another dataset."
+    if schedule.on_files and not policy.file_tables:
+        yield ("schedule", "on_files"), "No table of this policy is read from files. Use `cron`, `every` or `after`."
 
 
 def _blanks(data: object, location: Location) -> Iterator[Problem]:

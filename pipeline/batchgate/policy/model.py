@@ -16,6 +16,7 @@ from batchgate.policy import amounts, names, options
 from batchgate.policy.amounts import Lookback, Span, Tolerance
 from batchgate.policy.calendar import BusinessDays, public_holidays
 from batchgate.policy.rules import ROW_RULES
+from batchgate.policy.schedule import Notify, Schedule
 from batchgate.policy.section import Expression, Param, Section, Texts, Type, Typed, as_text, parsed_by
 from batchgate.policy.sources import Source
 from batchgate.policy.sql import PolicySql
@@ -213,6 +214,8 @@ class Policy(Section):
     approval: Literal["automatic", "required"] = "automatic"
     retention: Retention = Retention()
     profile: Literal["sample", "full"] = "sample"
+    schedule: Schedule | None = None
+    notify: Notify | None = None
 
     @property
     def incremental_tables(self) -> dict[str, Table]:
@@ -221,3 +224,7 @@ class Policy(Section):
     @property
     def source_tables(self) -> dict[str, Table]:
         return {name: table for name, table in self.tables.items() if table.step is None}
+
+    @property
+    def file_tables(self) -> dict[str, Table]:
+        return {name: table for name, table in self.tables.items() if table.source_kind == "file"}

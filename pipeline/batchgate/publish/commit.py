@@ -89,6 +89,8 @@ def roll_back(store: Store, dataset: str, to: int | None, actor: str, reason: st
 
 def require_base(ledger: LedgerReader, report: RunReport) -> None:
     """The publication and the source states that the run began with must still stand."""
+    if report.outcome == "running":
+        ledger.require_running(report.run_id)
     if (live := ledger.live_number(report.dataset)) != report.base_publication:
         judged = f"publication {report.base_publication}" if report.base_publication else "no publication"
         raise BaseMoved(

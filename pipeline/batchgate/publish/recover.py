@@ -8,24 +8,18 @@ from pydantic import ValidationError
 from batchgate import engine, locks
 from batchgate.layout import RunFolder
 from batchgate.publish.converge import converge, has_converged
-from batchgate.report import RunError
+from batchgate.report import RunError, RunReport
 from batchgate.store import Store
 
-_DIED = RunError(code="died", message="The run's process died before its commit. Nothing was published. Run it again.")
+DIED = RunError(code="died", message="The run's process died before its commit. Nothing was published. Run it again.")
 
 
 def recover(store: Store) -> dict[str, str]:
     """Returns why, for each dataset whose link could not be brought up to date. That must not stop the others."""
     layout = store.layout
+    close_dead_runs(store)
     with store.ledger.reading() as ledger:
-        unfinished, pointers = ledger.unfinished_runs(), ledger.pointers()
-    for run_id in unfinished:
-        if not locks.is_held(layout.run(run_id).lock):
-            shutil.rmtree(layout.run(run_id).scratch, ignore_errors=True)
-            with store.ledger.writing() as ledger:
-                # It may have finished between the two looks.
-                if (report := ledger.report(run_id)).outcome == "running":
-                    ledger.finish_run(report, "failed", "blocked", error=_why(layout.run(run_id)), actor="batchgate")
+        pointers = ledger.pointers()
     lagging = {}
     for pointer in pointers:
         if not has_converged(layout, pointer):
@@ -37,8 +31,24 @@ def recover(store: Store) -> dict[str, str]:
     return lagging
 
 
+def close_dead_runs(store: Store) -> list[RunReport]:
+    """Returns those that this call recorded as failed."""
+    with store.ledger.reading() as ledger:
+        unfinished = ledger.unfinished_runs()
+    closed = []
+    for run_id in unfinished:
+        if not locks.is_held((folder := store.layout.run(run_id)).lock):
+            shutil.rmtree(folder.scratch, ignore_errors=True)
+            with store.ledger.writing() as ledger:
+                # It may have finished between the two looks.
+                if (report := ledger.report(run_id)).outcome == "running":
+                    ledger.finish_run(report, "failed", "blocked", error=_why(folder), actor="batchgate")
+                    closed.append(ledger.report(run_id))
+    return closed
+
+
 def _why(folder: RunFolder) -> RunError:
     try:
         return RunError.model_validate_json(folder.unrecorded_error.read_bytes())
     except (OSError, ValidationError):
-        return _DIED
+        return DIED

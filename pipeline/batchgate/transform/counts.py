@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from batchgate.policy.model import Policy, Table
 from batchgate.policy.steps.graph import Graph
-from batchgate.report import NodeReport, TableReport
+from batchgate.policy.steps.nodes import OUT, Node, Ref, table_node
+from batchgate.report import NodeInput, NodeReport, TableReport
 
 
 def sink_id(name: str, table: Table) -> str:
@@ -12,11 +13,24 @@ def sink_id(name: str, table: Table) -> str:
 
 
 def unmeasured(policy: Policy, graph: Graph) -> tuple[NodeReport, ...]:
+    def inputs(node: Node) -> tuple[NodeInput, ...]:
+        return tuple(dict.fromkeys(_input(policy, graph, ref) for ref in node.inputs.values()))
+
+    def sink(name: str, table: Table) -> NodeReport:
+        fed_by = inputs(graph.nodes[table_node("land", name)]) if table.step else (NodeInput(node=name),)
+        return NodeReport(id=sink_id(name, table), kind="sink", inputs=fed_by)
+
     return (
         *(NodeReport(id=name, kind="source") for name in policy.source_tables),
-        *(NodeReport(id=node.id, kind=node.kind) for node in graph.nodes.values() if not node.table),
-        *(NodeReport(id=sink_id(n, t), kind="sink") for n, t in policy.tables.items() if t.publish or t.step),
+        *(NodeReport(id=n.id, kind=n.kind, inputs=inputs(n)) for n in graph.nodes.values() if not n.table),
+        *(sink(name, table) for name, table in policy.tables.items() if table.publish or table.step),
     )
+
+
+def _input(policy: Policy, graph: Graph, ref: Ref) -> NodeInput:
+    if name := graph.nodes[ref.node].table:
+        return NodeInput(node=sink_id(name, policy.tables[name]) if policy.tables[name].step else name)
+    return NodeInput(node=ref.node, port=None if ref.port == OUT else ref.port)
 
 
 def measured(
@@ -43,7 +57,7 @@ def measured(
                 "failed": report.quarantined - failed,
             }
     return tuple(
-        steps.get(node.id, node)
+        steps.get(node.id, node).model_copy(update={"inputs": node.inputs})
         if node.kind not in ("source", "sink")
         else node.model_copy(update=counts.get((node.kind, node.id)))
         for node in unmeasured(policy, graph)

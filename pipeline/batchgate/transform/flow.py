@@ -53,13 +53,20 @@ class Flow:
             return
         while pending and not any(each.result.blocks for each in self.errors):
             node = pending.pop(0)
-            with progress.stage("steps", f"Running {node.table or node.id}"):
+            warned, shown = len(self.warnings), None if node.table else node.id
+            with progress.stage("steps", f"Running {node.table or node.id}", shown):
                 if node.kind in ("rows", "all"):
                     self._feed(node)
                 elif node.kind == "land":
                     self._land(node)
                 else:
                     self._step(node)
+            if counted := self.measured.get(node.id):
+                counts = counted.model_dump(include={"rows_in", "rows_out", "failed"})
+                message = f"{node.id}: {counted.rows_in:,} in, {counted.rows_out:,} out, {counted.failed:,} failed"
+                progress.log(message, level="warn" if counted.failed else "ok", node=node.id, counts=counts)
+            for warning in self.warnings[warned:]:
+                progress.log(warning, level="warn", node=shown)
             self._drop_what_is_not_read_by(pending)
 
     def candidate(self, name: str) -> Stream:

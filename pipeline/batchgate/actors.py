@@ -1,0 +1,22 @@
+"""Who did something, and why, as the audit trail takes them."""
+
+import getpass
+import os
+
+from batchgate.errors import RequestError
+
+
+def actor_of(given: str | None) -> str:
+    if (named := os.environ.get("BATCHGATE_ACTOR") or None if given is None else given) is not None:
+        return said(named, "actor")
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # A container may run as a user id that has no name.
+        return f"uid {os.getuid()}"
+
+
+def said(text: str, what: str) -> str:
+    if not text.strip() or "\0" in text or text.encode(errors="replace").decode() != text:
+        raise RequestError(f"The {what} goes into the audit trail. Give it as text that is not empty.")
+    return text

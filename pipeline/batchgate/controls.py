@@ -1,0 +1,53 @@
+"""Pause, resume and archive a dataset, and say whether a scheduled run may begin."""
+
+from typing import Literal
+
+from batchgate.errors import RequestError
+from batchgate.ledger.reader import LedgerReader, StoredSchedule
+from batchgate.ledger.writer import LedgerWriter
+from batchgate.report import Trigger
+
+Control = Literal["paused", "resumed", "archived", "unarchived"]
+
+
+class Withdrawn(RequestError):
+    """A scheduled run that must not begin. Nothing of it is recorded."""
+
+    code = "withdrawn"
+
+
+def apply(ledger: LedgerWriter, dataset: str, control: Control, actor: str, reason: str | None) -> bool:
+    """False if it was so already."""
+    ledger.require_dataset(dataset, or_scheduled=True)
+    stored = ledger.schedule(dataset)
+    is_so = {
+        "paused": stored.pause is not None,
+        "resumed": stored.pause is None,
+        "archived": stored.is_archived,
+        "unarchived": not stored.is_archived,
+    }[control]
+    if not is_so:
+        ledger.append(control, actor, {}, dataset=dataset, reason=reason)
+    return not is_so
+
+
+def why_not_scheduled(stored: StoredSchedule) -> str | None:
+    name = stored.dataset
+    if stored.is_archived:
+        return f"'{name}' is archived. Bring it back with `batchgate archive {name} --undo`."
+    if stored.pause == "rollback":
+        return (
+            f"'{name}' was rolled back, and a scheduled run could publish the same rows again. "
+            f"Mend the source, then use `batchgate schedule resume {name}`."
+        )
+    return f"'{name}' is paused. Go on with `batchgate schedule resume {name}`." if stored.pause else None
+
+
+def require_may_begin(ledger: LedgerReader, dataset: str, trigger: Trigger | None) -> None:
+    if trigger is None:
+        return
+    stored = ledger.schedule(dataset)
+    if why := why_not_scheduled(stored):
+        raise Withdrawn(why)
+    if trigger.kind != "external" and trigger.follows != stored.head:
+        raise Withdrawn("Another server has fired it, or the schedule has changed.")

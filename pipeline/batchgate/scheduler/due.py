@@ -1,0 +1,134 @@
+"""Decide whether a dataset has a run to fire."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import islice
+
+from batchgate.ledger.reader import LedgerReader, Pointer, StoredSchedule
+from batchgate.policy.load import PolicyFile
+from batchgate.policy.schedule import Schedule
+from batchgate.policy.timing import Timing
+from batchgate.records import Record
+from batchgate.report import RunReport, Trigger
+from batchgate.scheduler.drops import Drops
+
+_ON_TIME = timedelta(minutes=1)
+_LONGEST_WAIT = timedelta(hours=6)
+
+
+@dataclass(frozen=True)
+class Firing:
+    trigger: Trigger
+    reference: datetime | None
+    """None for the moment that the run begins."""
+    due_at: datetime
+
+
+class Last(Record):
+    """What the next decision needs of the newest scheduled run."""
+
+    run_id: str
+    trigger: Trigger
+    reference: datetime | None
+    finished_at: datetime | None
+    is_broken: bool
+    was_interrupted: bool
+    """By a signal, as when its server stopped. A run that someone cancelled has an error that names them."""
+
+    @classmethod
+    def of(cls, report: RunReport) -> "Last":
+        return cls(
+            run_id=report.run_id,
+            trigger=report.trigger,
+            reference=report.reference_time if report.reference_source == "argument" else None,
+            finished_at=report.finished_at,
+            # The same rows would get the same verdict.
+            is_broken=report.disposition == "stale"
+            or (report.outcome == "failed" and report.verdict in (None, "accepted")),
+            was_interrupted=report.outcome == "cancelled" and report.error is None,
+        )
+
+
+def retry_of(last: Last | None, schedule: Schedule) -> Firing | None:
+    if last is None or last.finished_at is None:
+        return None
+    if last.was_interrupted and last.trigger.attempt <= max(schedule.retries, 1):
+        wait = timedelta()
+    elif last.is_broken and last.trigger.attempt <= schedule.retries:
+        wait = min(
+            schedule.retry_wait.length * 2 ** (last.trigger.attempt - 1), max(_LONGEST_WAIT, schedule.retry_wait.length)
+        )
+    else:
+        return None
+    trigger = last.trigger.model_copy(update={"attempt": last.trigger.attempt + 1, "follows": last.run_id})
+    return Firing(trigger, last.reference, last.finished_at + wait)
+
+
+class Due:
+    def __init__(self) -> None:
+        self._drops = Drops()
+        self._last: dict[str, Last] = {}
+        self._on_time: dict[str, datetime] = {}
+        """A slot that was noticed on time stays so while it waits for a free place."""
+
+    def last(self, ledger: LedgerReader, stored: StoredSchedule) -> Last | None:
+        if stored.last_run is None:
+            return None
+        known = self._last.get(stored.dataset)
+        if not (known and known.run_id == stored.last_run and known.finished_at):
+            known = self._last[stored.dataset] = Last.of(ledger.report(stored.last_run))
+        return known
+
+    def forget(self, dataset: str) -> None:
+        self._on_time.pop(dataset, None)
+
+    def firing(
+        self,
+        ledger: LedgerReader,
+        file: PolicyFile,
+        timing: Timing,
+        stored: StoredSchedule,
+        live: Mapping[str, Pointer],
+        now: datetime,
+    ) -> Firing | None:
+        schedule, last = file.policy.schedule, self.last(ledger, stored)
+        assert schedule
+        retry, new = retry_of(last, schedule), None
+        if timing.cron or timing.every:
+            # Where every slot counts, the next one waits for the retries. Otherwise it takes their place.
+            new = None if retry and schedule.missed == "each" else self._of_slots(schedule, timing, stored, last, now)
+        elif timing.after and timing.is_open_at(now):
+            new = _of_publication(ledger, live.get(timing.after), stored, last)
+        elif timing.on_files and timing.is_open_at(now):
+            if (key := self._drops.settled(file, schedule.quiet_for.length, now)) is None:
+                return None
+            if not last or last.trigger.key != key:
+                new = Firing(Trigger(kind="files", key=key, follows=stored.head), None, now)
+        return new or (retry if retry and retry.due_at <= now else None)
+
+    def _of_slots(
+        self, schedule: Schedule, timing: Timing, stored: StoredSchedule, last: Last | None, now: datetime
+    ) -> Firing | None:
+        done_until = datetime.fromisoformat(last.trigger.key if last else str(stored.since))
+        if not (passed := [slot for slot in islice(timing.slots(done_until), 2) if slot <= now]):
+            return None
+        slot = passed[0]
+        if now - slot <= _ON_TIME:
+            self._on_time[stored.dataset] = slot
+        if schedule.missed == "each" or (len(passed) == 1 and self._on_time.get(stored.dataset) == slot):
+            return Firing(Trigger(kind="slot", key=slot.isoformat(), follows=stored.head), slot, slot)
+        if not timing.is_open_at(now):
+            return None
+        return Firing(Trigger(kind="missed", key=now.isoformat(), follows=stored.head), None, slot)
+
+
+def _of_publication(
+    ledger: LedgerReader, upstream: Pointer | None, stored: StoredSchedule, last: Last | None
+) -> Firing | None:
+    if upstream is None or upstream.event < (stored.timing_seq or 0):
+        return None
+    key = f"publication {upstream.publication} of {upstream.dataset}"
+    if (last and last.trigger.key == key) or (manifest := ledger.manifest(upstream.dataset)).kind != "run":
+        return None
+    return Firing(Trigger(kind="after", key=key, follows=stored.head), manifest.reference_time, manifest.published_at)

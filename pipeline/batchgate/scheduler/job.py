@@ -1,0 +1,71 @@
+"""One run, as a server hands it to a child process: `python -m batchgate.scheduler.job`."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from batchgate import failures, process
+from batchgate.errors import BatchgateError, RequestError
+from batchgate.layout import Layout
+from batchgate.progress import Progress
+from batchgate.publish.recover import recover
+from batchgate.records import Record
+from batchgate.report import RunError, Trigger
+from batchgate.store import Store
+
+
+class TraceLimits(Record):
+    per_source: int
+    max_records: int
+    max_errors: int
+
+
+class Job(Record):
+    run_id: str
+    workspace: Path
+    policy: Path
+    dataset: str
+    actor: str
+    timeout: str
+    reference_date: str | None = None
+    params: dict[str, str] = {}
+    trigger: Trigger | None = None
+    trace: TraceLimits | None = None
+
+
+def _perform(job: Job) -> None:
+    from batchgate.incremental.start import Resuming
+    from batchgate.request import Request
+    from batchgate.run import run
+    from batchgate.trace.options import Tracing
+
+    resuming = Resuming.of(None, False, False, False)
+    request = Request.of(job.policy, None, job.reference_date, job.params, resuming, job.actor)
+    if request.dataset != job.dataset:
+        raise RequestError(f"{job.policy} is now the policy of '{request.dataset}', so it was not run.")
+    request = replace(request.limited(job.timeout, job.trigger), run_id=job.run_id)
+    tracing = Tracing(**job.trace.model_dump(), keys=()) if job.trace else None
+    recover(store := Store.open(Layout(job.workspace)))
+    run(store, request, Progress(), hold=False, tracing=tracing)
+
+
+def main() -> None:
+    """The job comes on standard input. If it is refused, standard output says why."""
+    process.prepare()
+    # A Python source may print.
+    with os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8") as answer:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        try:
+            with failures.explained():
+                _perform(Job.model_validate_json(sys.stdin.buffer.read()))
+        except BatchgateError as error:
+            message = str(error).encode(errors="replace").decode()
+            answer.write(RunError(code=error.code, message=message).model_dump_json())
+            sys.exit(error.exit_code)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

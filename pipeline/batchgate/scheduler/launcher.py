@@ -1,0 +1,206 @@
+"""Runs as child processes: a few at a time, one per dataset, and none past its time-out."""
+
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import IO
+
+from pydantic import ValidationError
+
+from batchgate import stopping
+from batchgate.controls import Withdrawn
+from batchgate.errors import WorkspaceError
+from batchgate.policy.amounts import Duration
+from batchgate.policy.load import PolicyFile
+from batchgate.publish.recover import DIED, close_dead_runs
+from batchgate.report import RunError, RunReport
+from batchgate.scheduler import unstarted
+from batchgate.scheduler.job import Job
+from batchgate.store import Store
+
+GRACE = timedelta(seconds=20)
+"""How long a process has to stop by itself."""
+MAX_WAITING = 100
+
+_LOG = logging.getLogger("batchgate")
+
+
+@dataclass
+class _Child:
+    job: Job
+    file: PolicyFile
+    process: "subprocess.Popen[bytes]"
+    answer: IO[bytes]
+    kill_at: datetime
+    was_killed: bool = False
+
+
+class Launcher:
+    def __init__(
+        self, store: Store, places: int, now: Callable[[], datetime], tell: Callable[[RunReport], None]
+    ) -> None:
+        """`tell` gets each broken run whose own process could not send its message."""
+        self._store = store
+        self._places = places
+        self._now = now
+        self._tell = tell
+        self._lock = threading.RLock()
+        self._children: dict[str, _Child] = {}
+        self._waiting: dict[str, tuple[Job, PolicyFile]] = {}
+        self._is_closed = False
+
+    def jobs(self) -> dict[str, Job]:
+        """Those that have a process or wait for one, by run."""
+        with self._lock:
+            return {id_: c.job for id_, c in self._children.items()} | {id_: j for id_, (j, _) in self._waiting.items()}
+
+    def submit(self, job: Job, file: PolicyFile) -> None:
+        """It begins when it can."""
+        with self._lock:
+            if self._is_closed or len(self._waiting) >= MAX_WAITING:
+                why = "The server is stopping" if self._is_closed else f"{MAX_WAITING} runs are waiting already"
+                raise WorkspaceError(f"{why}. Try again later.")
+            self._waiting[job.run_id] = job, file
+
+    def has_a_place_for(self, dataset: str) -> bool:
+        with self._lock:
+            is_busy = any(child.job.dataset == dataset for child in self._children.values())
+            return len(self._children) < self._places and not is_busy and not self._is_closed
+
+    def start(self, job: Job, file: PolicyFile) -> None:
+        with self._lock:
+            _LOG.info(
+                "%s: starting run %s for %s.",
+                job.dataset,
+                job.run_id,
+                job.trigger.in_words if job.trigger else job.actor,
+            )
+            try:
+                self._children[job.run_id] = self._spawn(job, file)
+            except OSError as error:
+                message = f"The run's process could not start: {error.strerror}. Check the server's memory and limits."
+                self._record_unstarted(job, file, RunError(code="process", message=message))
+
+    def poll(self, running_elsewhere: Callable[[], set[str]]) -> None:
+        with self._lock:
+            for child in list(self._children.values()):
+                if child.process.poll() is None:
+                    self._enforce(child)
+                else:
+                    self._collect(child)
+            busy = running_elsewhere() if self._waiting else set()
+            for run_id, (job, file) in list(self._waiting.items()):
+                if self.has_a_place_for(job.dataset) and job.dataset not in busy:
+                    self.start(job, file)
+                    del self._waiting[run_id]
+
+    def cancel_unstarted(self, run_id: str, actor: str) -> bool:
+        """False if it has begun, or is not this server's."""
+        with self._lock:
+            child = self._children.get(run_id)
+            if not (known := (child.job, child.file) if child else self._waiting.get(run_id)):
+                return False
+            if child:
+                # Under the ledger's write lock, so that it cannot begin between the look and the kill.
+                with self._store.ledger.writing() as ledger:
+                    if ledger.outcome(run_id) is not None:
+                        return False
+                    _signal(child, signal.SIGKILL)
+                    child.process.wait()
+                self._forget(child)
+            unstarted.record(self._store, *known, "cancelled", stopping.cancelled_by(actor))
+            self._waiting.pop(run_id, None)
+            return True
+
+    def close(self) -> None:
+        """Running jobs end as cancelled. The next server tries the scheduled ones again."""
+        with self._lock:
+            self._is_closed = True
+            for child in self._children.values():
+                _signal(child, signal.SIGTERM)
+            for child in list(self._children.values()):
+                try:
+                    child.process.wait(GRACE.total_seconds())
+                except subprocess.TimeoutExpired:
+                    _signal(child, signal.SIGKILL)
+                    child.process.wait()
+                self._waiting[child.job.run_id] = child.job, child.file
+                self._forget(child)
+            for job, file in self._waiting.values():
+                if job.trigger is None:
+                    unstarted.record(self._store, job, file, "cancelled", None)
+            self._waiting.clear()
+            close_dead_runs(self._store)
+
+    def _spawn(self, job: Job, file: PolicyFile) -> _Child:
+        answer = tempfile.TemporaryFile(dir=job.workspace)  # noqa: SIM115
+        with tempfile.TemporaryFile(dir=job.workspace) as given:
+            given.write(job.model_dump_json().encode())
+            given.seek(0)
+            # A session of its own, so that a kill takes whatever a Python source has started too.
+            command = [sys.executable, "-P", "-m", Job.__module__]
+            process = subprocess.Popen(command, stdin=given, stdout=answer, start_new_session=True)
+        return _Child(job, file, process, answer, self._now() + Duration.parse(job.timeout).length + GRACE)
+
+    def _enforce(self, child: _Child) -> None:
+        if self._now() >= child.kill_at:
+            # Killed before the ledger is told, since it may be holding the ledger's lock.
+            child.was_killed = True
+            _signal(child, signal.SIGKILL)
+            child.process.wait()
+            self._collect(child)
+            return
+        with self._store.ledger.reading() as ledger:
+            if ledger.outcome(child.job.run_id) == "cancelled":
+                child.kill_at = min(child.kill_at, self._now() + GRACE)
+
+    def _collect(self, child: _Child) -> None:
+        job, error = child.job, self._cause(child)
+        if error and error.code != Withdrawn.code:
+            self._record_unstarted(job, child.file, error)
+        is_untold = stopping.end(self._store, job.run_id, error or DIED) or child.was_killed
+        with self._store.ledger.reading() as ledger:
+            report = ledger.report(job.run_id) if ledger.outcome(job.run_id) else None
+        self._forget(child)
+        if report is None:
+            _LOG.info("%s: run %s did not begin. %s", job.dataset, job.run_id, error.message if error else "")
+            return
+        _LOG.info("%s: run %s was %s, %s.", job.dataset, job.run_id, report.outcome, report.disposition)
+        if is_untold and report.outcome == "failed":
+            self._tell(report)
+
+    def _cause(self, child: _Child) -> RunError | None:
+        """Why a process did not see its run through."""
+        if child.was_killed:
+            return stopping.timed_out(Duration.parse(child.job.timeout))
+        child.answer.seek(0)
+        for written in (child.answer.read, self._store.layout.run(child.job.run_id).unrecorded_error.read_bytes):
+            with suppress(OSError, ValidationError):
+                return RunError.model_validate_json(written())
+        return DIED if child.process.returncode else None
+
+    def _record_unstarted(self, job: Job, file: PolicyFile, error: RunError) -> None:
+        if unstarted.record(self._store, job, file, "failed", error):
+            with self._store.ledger.reading() as ledger:
+                self._tell(ledger.report(job.run_id))
+
+    def _forget(self, child: _Child) -> None:
+        shutil.rmtree(self._store.layout.run(child.job.run_id).scratch, ignore_errors=True)
+        child.answer.close()
+        del self._children[child.job.run_id]
+
+
+def _signal(child: _Child, number: signal.Signals) -> None:
+    # Once it has been waited for, its number may be another process's.
+    if child.process.poll() is None:
+        with suppress(ProcessLookupError):
+            os.killpg(child.process.pid, number)

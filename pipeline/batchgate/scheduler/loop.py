@@ -1,0 +1,213 @@
+"""The scheduler: each tick reads the policies again, collects finished runs, and fires what is due."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from batchgate import clock, failures
+from batchgate.controls import why_not_scheduled
+from batchgate.errors import BatchgateError, RequestError
+from batchgate.ledger.listings import running_datasets
+from batchgate.ledger.reader import StoredSchedule
+from batchgate.ledger.writer import LedgerWriter
+from batchgate.notify import announce
+from batchgate.policy.load import PolicyFile
+from batchgate.policy.schedule import DEFAULT_TIMEOUT
+from batchgate.publish.recover import close_dead_runs, recover
+from batchgate.report import RunReport, Trigger
+from batchgate.request import new_run_id
+from batchgate.scheduler.catalog import Catalog, Entry
+from batchgate.scheduler.due import Due, Firing, retry_of
+from batchgate.scheduler.job import Job, TraceLimits
+from batchgate.scheduler.launcher import Launcher
+from batchgate.store import Store
+
+ACTOR = "scheduler"
+TICK_SECONDS = 0.5
+
+_RECOVER_EVERY = timedelta(seconds=30)
+_LOG = logging.getLogger("batchgate")
+
+
+class Scheduler:
+    def __init__(self, store: Store, folder: Path, places: int, now: Callable[[], datetime] = clock.now) -> None:
+        self.store = store
+        self.catalog = Catalog(folder)
+        self.launcher = Launcher(store, places, now, self._tell)
+        self.now = now
+        self.ticked_at: datetime | None = None
+        self.trouble: str | None = None
+        """Why the last tick broke."""
+        self.problems: Mapping[str, str] = {}
+        """Why a dataset's schedule cannot fire."""
+        self.retries: Mapping[str, datetime] = {}
+        self.lagging: Mapping[str, str] = {}
+        self._due = Due()
+        self._registered: dict[str, str | None] = {}
+        self._recovered_at: datetime | None = None
+        self._messages = ThreadPoolExecutor(1)
+        self._wake = threading.Event()
+
+    def tick(self) -> None:
+        self.launcher.poll(self._running)
+        for report in close_dead_runs(self.store):
+            self._tell(report)
+        if self._recovered_at is None or abs(self.now() - self._recovered_at) >= _RECOVER_EVERY:
+            self.lagging, self._recovered_at = recover(self.store), self.now()
+        self.catalog.refresh()
+        self._register()
+        for firing, file in sorted(self._firings(), key=lambda each: each[0].due_at):
+            if self.launcher.has_a_place_for(file.policy.dataset):
+                reference = firing.reference.isoformat() if firing.reference else None
+                self.launcher.start(self._job(file, ACTOR, reference, {}, firing.trigger, None), file)
+        self.ticked_at = self.now()
+
+    def run_now(
+        self,
+        dataset: str,
+        actor: str,
+        *,
+        reference_date: str | None = None,
+        params: Mapping[str, str] | None = None,
+        trace: TraceLimits | None = None,
+    ) -> str:
+        """The id of a run that begins as soon as there is a place for it."""
+        entry = self.catalog.entries.get(dataset)
+        if entry is None or entry.file is None:
+            raise RequestError(
+                str(entry.problem) if entry else f"No policy in {self.catalog.folder} is for '{dataset}'."
+            )
+        with self.store.ledger.reading() as ledger:
+            if (stored := ledger.schedule(dataset)).is_archived:
+                raise RequestError(str(why_not_scheduled(stored)))
+        job = self._job(entry.file, actor, reference_date, params or {}, None, trace)
+        self.launcher.submit(job, entry.file)
+        self._wake.set()
+        return job.run_id
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Ticks on a thread of its own."""
+        is_stopping = threading.Event()
+
+        def keep_ticking() -> None:
+            while self._wake.wait(TICK_SECONDS) is not None and not is_stopping.is_set():
+                self._wake.clear()
+                self._tick_safely()
+
+        self._tick_safely()
+        thread = threading.Thread(target=keep_ticking, name="batchgate-scheduler")
+        thread.start()
+        try:
+            yield
+        finally:
+            is_stopping.set()
+            self._wake.set()
+            thread.join()
+            self.close()
+
+    def close(self) -> None:
+        self.launcher.close()
+        self._messages.shutdown()
+
+    def _tick_safely(self) -> None:
+        try:
+            with failures.explained():
+                self.tick()
+            self.trouble = None
+        except Exception as error:
+            trouble = str(error) if isinstance(error, BatchgateError) else f"An unexpected {type(error).__name__}."
+            if trouble != self.trouble:
+                _LOG.error("The scheduler will try again. %s", trouble, exc_info=not isinstance(error, BatchgateError))
+            self.trouble = trouble
+
+    def _register(self) -> None:
+        """Only what has changed in this server's eyes, so that two which disagree do not take turns for ever."""
+        loaded = {name: entry for name, entry in self.catalog.entries.items() if entry.file}
+        timings = {name: entry.timing.identity if entry.timing else None for name, entry in loaded.items()}
+        changed = {name: timing for name, timing in timings.items() if self._registered.get(name, "") != timing}
+
+        def write(ledger: LedgerWriter) -> None:
+            live = {pointer.dataset: pointer for pointer in ledger.pointers()}
+            for name, timing in changed.items():
+                if (stored := ledger.schedule(name)).timing_seq and stored.timing == timing:
+                    continue
+                data: dict[str, object] = {"timing": timing, "since": self.now().isoformat()}
+                # A rollback from before the dataset had a schedule holds it too.
+                is_unheeded = timing and name in live and (stored.pause_seq or 0) < live[name].event
+                if is_unheeded and ledger.manifest(name).kind == "rollback":
+                    data["held_by"] = live[name].event
+                ledger.append("schedule_set", ACTOR, data, dataset=name)
+
+        if changed:
+            self.store.ledger.write(write)
+            self._registered |= changed
+
+    def _firings(self) -> list[tuple[Firing, PolicyFile]]:
+        found, problems, retries, now = [], {}, {}, self.now()
+        with self.store.ledger.reading() as ledger:
+            schedules, busy = ledger.schedules(), running_datasets(ledger)
+            live = {pointer.dataset: pointer for pointer in ledger.pointers()}
+            known = {*schedules, *ledger.datasets(), *self.catalog.entries}
+            for name, entry in self.catalog.entries.items():
+                stored = schedules.get(name, StoredSchedule(name))
+                if problem := entry.problem or _problem_of(entry, stored, known):
+                    problems[name] = problem
+                if problem or why_not_scheduled(stored) or not (entry.file and entry.timing):
+                    self._due.forget(name)
+                    continue
+                assert entry.file.policy.schedule
+                if retry := retry_of(self._due.last(ledger, stored), entry.file.policy.schedule):
+                    retries[name] = retry.due_at
+                firing = self._due.firing(ledger, entry.file, entry.timing, stored, live, now)
+                if firing and name not in busy:
+                    found.append((firing, entry.file))
+        for name, problem in problems.items() - self.problems.items():
+            _LOG.warning("%s: %s", name, problem)
+        self.problems, self.retries = problems, retries
+        return found
+
+    def _job(
+        self,
+        file: PolicyFile,
+        actor: str,
+        reference_date: str | None,
+        params: Mapping[str, str],
+        trigger: Trigger | None,
+        trace: TraceLimits | None,
+    ) -> Job:
+        schedule = file.policy.schedule
+        return Job(
+            run_id=new_run_id(),
+            workspace=self.store.layout.root,
+            policy=file.path,
+            dataset=file.policy.dataset,
+            actor=actor,
+            timeout=str(schedule.timeout if schedule else DEFAULT_TIMEOUT),
+            reference_date=reference_date,
+            params={**(schedule.params if schedule else {}), **params},
+            trigger=trigger,
+            trace=trace,
+        )
+
+    def _running(self) -> set[str]:
+        with self.store.ledger.reading() as ledger:
+            return set(running_datasets(ledger))
+
+    def _tell(self, report: RunReport) -> None:
+        if (entry := self.catalog.entries.get(report.dataset)) and entry.file:
+            self._messages.submit(announce, self.store, entry.file.policy.notify, report)
+
+
+def _problem_of(entry: Entry, stored: StoredSchedule, known: set[str]) -> str | None:
+    if entry.timing and stored.timing != entry.timing.identity:
+        return (
+            "Another server on this workspace has a different schedule for it. Make them agree, and restart this one."
+        )
+    if entry.timing and entry.timing.after and entry.timing.after not in known:
+        return f"It runs after '{entry.timing.after}', but there is no such policy or dataset. Check the name."
+    return None
