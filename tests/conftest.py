@@ -1,11 +1,12 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("harness", "increments", "incremental_histories")
+pytest.register_assert_rewrite("harness", "increments", "incremental_histories", "serving")
 
 from harness import Project  # noqa: E402
 from increments import Feed  # noqa: E402
 from postgres import running_server  # noqa: E402
+from serving import Site  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck), max_examples=25
@@ -27,6 +28,13 @@ def p(tmp_path):
 @pytest.fixture
 def f(tmp_path):
     return Feed(tmp_path)
+
+
+@pytest.fixture
+def s(tmp_path, monkeypatch):
+    yield (site := Site(tmp_path, monkeypatch))
+    (site.policies / "blocked").unlink(missing_ok=True)
+    site.stop()
 
 
 @pytest.fixture(scope="session")

@@ -39,6 +39,15 @@ class Store:
         return cls(layout, ledger)
 
 
+def require_existing(layout: Layout) -> None:
+    """For an incremental policy, when nobody named the workspace."""
+    if not has_ledger(layout):
+        raise RequestError(
+            f"There is no workspace at {layout.root}, and from the wrong folder an incremental policy would load "
+            "everything again. Name the workspace with --workspace or BATCHGATE_WORKSPACE, even to start a new one."
+        )
+
+
 def has_ledger(layout: Layout) -> bool:
     if layout.ledger.exists():
         return True

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from batchgate import controls, failures, tokens
 from batchgate.actors import actor_of, said
 from batchgate.backup import Backup, back_up
-from batchgate.errors import RequestError
 from batchgate.evidence.query import QueryResult, answer
 from batchgate.evidence.rows import FailingRow, failing_rows
 from batchgate.layout import Layout
@@ -24,7 +23,7 @@ from batchgate.publish.approve import approve
 from batchgate.publish.recover import recover
 from batchgate.report import RunReport, RunSummary, Trigger
 from batchgate.status import DatasetStatus, status_of
-from batchgate.store import Store, has_ledger
+from batchgate.store import Store, require_existing
 
 if TYPE_CHECKING:
     from batchgate.audit.results import Checkpoint, Export, Verification
@@ -49,7 +48,7 @@ class Workspace:
     def __init__(self, path: StrPath | None = None) -> None:
         named = path or os.environ.get("BATCHGATE_WORKSPACE")
         self.path = Path(named or "workspace").resolve()
-        self._is_default = not named
+        self.is_default = not named
         self._layout = Layout(self.path)
 
     def __repr__(self) -> str:
@@ -101,11 +100,8 @@ class Workspace:
         request = request.limited(timeout, Trigger(kind="external") if scheduled else None)
         limits = trace_sample, trace_max_records, trace_max_errors
         tracing = tracing_of(request.policy_file.policy, trace, *limits, trace_keys)
-        if self._is_default and request.policy_file.policy.incremental_tables and not has_ledger(self._layout):
-            raise RequestError(
-                f"There is no workspace at {self.path}, and from the wrong folder an incremental policy would load "
-                "everything again. Name the workspace with --workspace or BATCHGATE_WORKSPACE, even to start a new one."
-            )
+        if self.is_default and request.policy_file.policy.incremental_tables:
+            require_existing(self._layout)
         with self._open(create=True) as store:
             return run(store, request, Progress(on_progress), hold=hold, tracing=tracing)
 

@@ -4,7 +4,21 @@ from typing import Annotated
 
 import typer
 
-from batchgate.cli import audit, datasets, deciding, demo, gating, learning, review, runs, state, tracing, upkeep
+from batchgate.cli import (
+    audit,
+    datasets,
+    deciding,
+    demo,
+    gating,
+    learning,
+    review,
+    runs,
+    scheduling,
+    serving,
+    state,
+    tracing,
+    upkeep,
+)
 from batchgate.cli.options import WorkspaceDir
 from batchgate.version import __version__
 
@@ -19,6 +33,8 @@ def _group(summary: str) -> typer.Typer:
 app = _group("Load a batch, judge it against a policy, and publish it only if it is accepted.")
 runs_app = _group("See what happened.")
 state_app = _group("See and reset watermarks.")
+schedule_app = _group("Preview, pause and resume schedules.")
+tokens_app = _group("Let others use the console.")
 audit_app = _group("Prove what happened.")
 
 
@@ -67,3 +83,13 @@ app.add_typer(state_app, name="state")
 state_app.command("show")(state.show)
 state_app.command("reset")(state.reset)
 state_app.command("discard")(state.discard)
+app.command("serve")(serving.serve)
+app.command("archive")(scheduling.archive)
+app.add_typer(schedule_app, name="schedule")
+schedule_app.command("preview")(scheduling.preview)
+schedule_app.command("pause")(scheduling.pause)
+schedule_app.command("resume")(scheduling.resume)
+app.add_typer(tokens_app, name="tokens")
+tokens_app.command("create")(serving.create_token)
+tokens_app.command("list")(serving.list_tokens)
+tokens_app.command("revoke")(serving.revoke_token)

@@ -10,6 +10,7 @@ from batchgate.cli.options import Actor, AsJson, Dataset, Reason, Reveal, Worksp
 from batchgate.cli.terminal import cell, say, text
 
 _SHOWN_ROWS = 100
+_PAUSES: dict[object, str] = {"paused": "paused", "rollback": "held after a rollback, until `schedule resume`"}
 
 
 def status(
@@ -48,6 +49,10 @@ def status(
             for name, reason in each.stuck.items():
                 facts.append(
                     (f"{name} is stuck", text(f"{reason}, three runs in a row: {increments.WHY[reason]}", "red"))
+                )
+            if each.is_archived or each.pause:
+                facts.append(
+                    ("scheduled runs", text("archived" if each.is_archived else _PAUSES[each.pause], "yellow"))
                 )
             last = each.last_run
             ending = text(
@@ -118,6 +123,8 @@ def rollback(
             say(f"Consumers see {verdict.describe_live(now.live)}.")
         for name, value in now.watermarks.items():
             say(f"{name} reads on from {'the start' if value is None else value}.")
+        if now.pause:
+            terminal.suggest("Scheduled runs are held until: ", here.command("schedule", "resume", dataset))
 
 
 def _distinct(columns: tuple[str, ...]) -> list[str]:

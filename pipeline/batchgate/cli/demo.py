@@ -32,3 +32,4 @@ def demo(context: typer.Context, workspace: WorkspaceDir = None, as_json: AsJson
         say(f"The policy and the three batches are in {here.workspace.path / 'demo'}. Try:")
         for words in (["runs", "list"], ["runs", "show", "last"], ["query", DATASET, "FROM audit.checks"]):
             terminal.suggest("  ", here.command(*words))
+        terminal.suggest("Open the console on it: ", here.command("serve", here.workspace.path / "demo"))

@@ -40,7 +40,9 @@ def play(workspace: Workspace, scene: Scene, on_progress: Listener) -> tuple[Run
     folder = workspace.path / "demo"
     with failures.explained():
         write_batch(scene.batch, folder / scene.batch)
-        (folder / "shop.yaml").write_bytes(resources.files(__name__).joinpath("shop.yaml").read_bytes())
+        # With a default batch, so that the console can run it again.
+        policy = resources.files(__name__).joinpath("shop.yaml").read_text("utf-8")
+        (folder / "shop.yaml").write_text(f"{policy}\nbatch: {scene.batch}\n", "utf-8")
         report = workspace.run(
             folder / "shop.yaml", batch=folder / scene.batch, reference_date=scene.day, on_progress=on_progress
         )

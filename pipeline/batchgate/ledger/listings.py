@@ -30,6 +30,10 @@ def page_of_runs(ledger: LedgerReader, chosen: RunFilter, limit: int, offset: in
     return ledger.summaries(run_summaries().where(*chosen.conditions).limit(limit).offset(offset))
 
 
+def summary(ledger: LedgerReader, run_id: str) -> RunSummary:
+    return ledger.summaries(run_summaries().where(runs.c.run_id == run_id))[0]
+
+
 def outcomes(ledger: LedgerReader, chosen: RunFilter) -> Counter[tuple[str, Outcome]]:
     """How many runs there are, by dataset and outcome."""
     query = select(runs.c.dataset, runs.c.outcome, func.count()).where(*chosen.conditions)

@@ -34,7 +34,7 @@ class Job(Record):
     trace: TraceLimits | None = None
 
 
-def _perform(job: Job) -> None:
+def perform(job: Job) -> None:
     from batchgate.incremental.start import Resuming
     from batchgate.request import Request
     from batchgate.run import run
@@ -58,7 +58,7 @@ def main() -> None:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         try:
             with failures.explained():
-                _perform(Job.model_validate_json(sys.stdin.buffer.read()))
+                perform(Job.model_validate_json(sys.stdin.buffer.read()))
         except BatchgateError as error:
             message = str(error).encode(errors="replace").decode()
             answer.write(RunError(code=error.code, message=message).model_dump_json())

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from pathlib import Path
 
 from batchgate import clock, failures
 from batchgate.controls import why_not_scheduled
@@ -34,9 +33,9 @@ _LOG = logging.getLogger("batchgate")
 
 
 class Scheduler:
-    def __init__(self, store: Store, folder: Path, places: int, now: Callable[[], datetime] = clock.now) -> None:
+    def __init__(self, store: Store, catalog: Catalog, places: int, now: Callable[[], datetime] = clock.now) -> None:
         self.store = store
-        self.catalog = Catalog(folder)
+        self.catalog = catalog
         self.launcher = Launcher(store, places, now, self._tell)
         self.now = now
         self.ticked_at: datetime | None = None
@@ -84,6 +83,10 @@ class Scheduler:
         with self.store.ledger.reading() as ledger:
             if (stored := ledger.schedule(dataset)).is_archived:
                 raise RequestError(str(why_not_scheduled(stored)))
+        try:
+            "".join([reference_date or "", *(params or {}), *(params or {}).values()]).encode()
+        except UnicodeEncodeError:
+            raise RequestError("A parameter is not valid Unicode text. Send it as UTF-8.") from None
         job = self._job(entry.file, actor, reference_date, params or {}, None, trace)
         self.launcher.submit(job, entry.file)
         self._wake.set()

@@ -1,0 +1,104 @@
+"""`batchgate schedule …` and `batchgate archive`"""
+
+from itertools import islice
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+import typer
+
+from batchgate.cli import terminal
+from batchgate.cli.options import Actor, AsJson, Dataset, PolicyPath, WorkspaceDir, session
+from batchgate.cli.terminal import say
+from batchgate.errors import RequestError
+
+Remark = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why. It goes into the audit trail.")]
+
+
+def preview(
+    context: typer.Context,
+    policy: PolicyPath,
+    count: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="How many slots.")] = 5,
+    after: Annotated[str | None, typer.Option(metavar="D", help="A date or a time. Default: now.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say a policy's schedule in words, with its next slots.
+
+    Example: batchgate schedule preview shop.yaml --after 2026-10-24
+    """
+    from batchgate import reference
+    from batchgate.policy.load import load_policy
+
+    with session(context, None, as_json):
+        loaded = load_policy(policy).policy
+        if loaded.schedule is None:
+            raise RequestError(f"{policy} has no schedule. Add one, such as `schedule: {{cron: '0 6 * * *'}}`.")
+        timing = loaded.schedule.timing(loaded.timezone)
+        coming = timing.slots(reference.resolve(after, timing.zone).moment)
+        slots = [slot.astimezone(ZoneInfo(timing.zone)) for slot in islice(coming, count)]
+        if as_json:
+            terminal.print_json({"dataset": loaded.dataset, "schedule": timing.in_words, "slots": slots})
+            return
+        say(f"{loaded.dataset}: {timing.in_words}.")
+        for slot in slots:
+            say(f"{slot:%a} {slot.isoformat(' ')}", indent=2)
+        if not slots and (timing.cron or timing.every):
+            say("No slot is left in its window.", indent=2)
+
+
+def pause(
+    context: typer.Context,
+    dataset: Dataset,
+    reason: Remark = None,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a dataset's scheduled runs from beginning.
+
+    Example: batchgate schedule pause shop --reason "the supplier is migrating"
+    """
+    with session(context, workspace, as_json) as here:
+        has_changed = here.workspace.pause(dataset, reason=reason, actor=actor)
+        _tell(has_changed, as_json, f"{dataset} is paused. A run that is under way goes on.")
+
+
+def resume(
+    context: typer.Context,
+    dataset: Dataset,
+    reason: Remark = None,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let scheduled runs begin again, after a pause or a rollback.
+
+    Example: batchgate schedule resume shop
+    """
+    with session(context, workspace, as_json) as here:
+        has_changed = here.workspace.resume(dataset, reason=reason, actor=actor)
+        _tell(has_changed, as_json, f"{dataset} is not paused. Slots that passed meanwhile count as missed.")
+
+
+def archive(
+    context: typer.Context,
+    dataset: Dataset,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False,
+    reason: Remark = None,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a dataset's schedule, and hide it in the console.
+
+    Its data stays published. Example: batchgate archive shop
+    """
+    with session(context, workspace, as_json) as here:
+        has_changed = here.workspace.archive(dataset, undo=undo, reason=reason, actor=actor)
+        _tell(has_changed, as_json, f"{dataset} is {'not archived' if undo else 'archived. Its data stays published'}.")
+
+
+def _tell(has_changed: bool, as_json: bool, state: str) -> None:
+    if as_json:
+        terminal.print_json({"changed": has_changed})
+    else:
+        say(state if has_changed else f"Nothing changed. {state}")

@@ -1,0 +1,106 @@
+"""`batchgate serve`, and the console's tokens."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from batchgate import wording
+from batchgate.cli import terminal
+from batchgate.cli.options import Actor, AsJson, WorkspaceDir, session
+from batchgate.cli.terminal import say, text
+
+if TYPE_CHECKING:
+    from batchgate.console.context import Console
+
+TokenName = Annotated[str, typer.Argument(metavar="NAME", help="The audit trail gives it as the actor.")]
+
+
+def serve(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="POLICY_DIR", help="The folder that holds the policies.")],
+    port: Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="0 takes any free one.")] = 8470,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs tokens.")] = "127.0.0.1",
+    allowed_hosts: Annotated[
+        list[str] | None, typer.Option("--allow-host", metavar="NAME", help="Answer to this name too. Needs tokens.")
+    ] = None,
+    max_runs: Annotated[int, typer.Option(min=1, max=1_000, metavar="N", help="How many runs at a time.")] = 2,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="For the console's times and days. Default: the machine's.")
+    ] = None,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+) -> None:
+    """Run the policies' schedules, and the web console.
+
+    Example: batchgate serve policies/
+    """
+    from batchgate.console import server
+
+    def announce(address: str, console: "Console") -> None:
+        policies = wording.count(len(console.scheduler.catalog.entries), "dataset")
+        say(f"Serving {policies} from {folder}, with the workspace {console.workspace.path}. Ctrl-C stops it.")
+        terminal.suggest("The console is at ", address)
+
+    with session(context, workspace, as_json=False) as here:
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        for name, level in (("batchgate", logging.INFO), ("uvicorn", logging.WARNING)):
+            logging.getLogger(name).addHandler(handler)
+            logging.getLogger(name).setLevel(level)
+        settings = server.Settings(host, port, tuple(allowed_hosts or ()), max_runs, timezone, actor)
+        server.serve(here.workspace, folder, settings, announce)
+
+
+def create_token(
+    context: typer.Context,
+    name: TokenName,
+    role: Annotated[str, typer.Option("--role", metavar="ROLE", help="viewer, operator or admin.")],
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a token. It is shown only this once.
+
+    Example: batchgate tokens create on-call --role operator
+    """
+    with session(context, workspace, as_json) as here:
+        secret = here.workspace.tokens_create(name, role=role, actor=actor)
+        if as_json:
+            terminal.print_json({"name": name, "role": role, "token": secret})
+        else:
+            say(f"The token of {name}, with the role {role}. Keep it now: only its digest is stored.", errors=True)
+            print(secret)
+
+
+def list_tokens(context: typer.Context, workspace: WorkspaceDir = None, as_json: AsJson = False) -> None:
+    """List the tokens' names and roles.
+
+    Example: batchgate tokens list
+    """
+    with session(context, workspace, as_json) as here:
+        tokens = here.workspace.tokens_list()
+        if as_json:
+            terminal.print_json(tokens)
+        elif tokens:
+            rows = ([text(each.name), text(each.role), text(f"{each.created_at:%Y-%m-%d}")] for each in tokens)
+            terminal.table(["name", "role", "created"], rows)
+        else:
+            say("There are no tokens. Make one with `batchgate tokens create NAME --role viewer`.")
+
+
+def revoke_token(
+    context: typer.Context,
+    name: TokenName,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """End a token at once, on running servers too.
+
+    Example: batchgate tokens revoke on-call
+    """
+    with session(context, workspace, as_json) as here:
+        here.workspace.tokens_revoke(name, actor=actor)
+        terminal.print_json({"revoked": name}) if as_json else say(f"Revoked the token of {name}.")

@@ -1,0 +1,5 @@
+"""The JSON API."""
+
+from batchgate.console.api import datasets, downloads, events, runs, service, traces
+
+ROUTERS = (datasets.router, runs.router, downloads.router, events.router, traces.router, service.router)

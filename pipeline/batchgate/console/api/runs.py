@@ -1,0 +1,74 @@
+"""Runs, and deciding about one."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from batchgate.console.context import Body, Here, Operator, PageNumber, Position, Reveal, Run
+from batchgate.console.views.live import LiveRun, live_run
+from batchgate.console.views.month import CalendarDay, month
+from batchgate.console.views.paging import Page
+from batchgate.console.views.runs import Day, ListedRun, Review, RunChoice, review_queue, run_list
+from batchgate.evidence.rows import FailingRow, failing_rows
+from batchgate.report import RunReport
+from batchgate.review.differences import RunDiff
+
+router = APIRouter(prefix="/api")
+
+
+class Publish(Body):
+    reason: str
+    waive: list[str] = []
+
+
+@router.get("/runs")
+def list_runs(here: Here, choice: Annotated[RunChoice, Query()]) -> Page[ListedRun]:
+    return run_list(here, choice)
+
+
+@router.get("/review")
+def list_reviews(here: Here, page: PageNumber = 1) -> Page[Review]:
+    return review_queue(here, page)
+
+
+@router.get("/calendar")
+def list_days(here: Here, day: Day = None, dataset: str = "") -> list[CalendarDay]:
+    return month(here, (day or here.now().date()).replace(day=1), dataset)
+
+
+@router.get("/runs/{run_id}")
+def show_run(report: Run) -> RunReport:
+    return report
+
+
+@router.get("/runs/{run_id}/live")
+def show_progress(here: Here, run_id: str, after: Position = 0) -> LiveRun:
+    return live_run(here, run_id, after)
+
+
+@router.get("/runs/{run_id}/rows")
+def list_rows(
+    here: Here,
+    report: Run,
+    reveal: Reveal,
+    check: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
+) -> list[FailingRow]:
+    return list(failing_rows(here.layout.run(report.run_id), report, check=check, limit=limit, reveal=reveal))
+
+
+@router.get("/runs/{run_id}/diff")
+def show_diff(here: Here, report: Run, reveal: Reveal, publication: int | None = None) -> RunDiff:
+    with here.heavy() as workspace:
+        return workspace.diff(report.run_id, publication=publication, reveal=reveal)
+
+
+@router.post("/runs/{run_id}/publish")
+def publish(here: Here, caller: Operator, report: Run, body: Publish) -> RunReport:
+    return here.workspace.publish(report.run_id, reason=body.reason, waive=body.waive, actor=caller.name)
+
+
+@router.post("/runs/{run_id}/cancel")
+def cancel(here: Here, caller: Operator, run_id: str) -> RunReport:
+    here.scheduler.launcher.cancel_unstarted(run_id, caller.name)
+    return here.workspace.cancel(here.report(run_id).run_id, actor=caller.name, wait_seconds=0)

@@ -1,0 +1,55 @@
+"""The server itself: health, metrics, verifying and signing in."""
+
+from datetime import timedelta
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from batchgate import tokens
+from batchgate.audit.results import Verification
+from batchgate.console.access import COOKIE
+from batchgate.console.context import Body, Here, Operator
+from batchgate.console.metrics import Metrics
+
+_STALLED_AFTER = timedelta(minutes=2)
+
+router = APIRouter()
+
+
+class SignIn(Body):
+    token: str
+
+
+@router.get("/healthz")
+def health(here: Here, response: Response) -> dict[str, str]:
+    """It needs no token, so it gives no details."""
+    ticked_at = here.scheduler.ticked_at
+    if here.scheduler.trouble or ticked_at is None or here.now() - ticked_at > _STALLED_AFTER:
+        response.status_code = 503
+        return {"status": "unhealthy"}
+    return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(here: Here) -> Response:
+    return Response(generate_latest(Metrics(here)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@router.post("/api/verify")
+def verify(here: Here, _: Operator) -> Verification:
+    with here.heavy() as workspace:
+        return workspace.audit_verify()
+
+
+@router.post("/api/session")
+def sign_in(here: Here, body: SignIn, request: Request, response: Response) -> tokens.Token:
+    if (holder := tokens.holder_of(here.layout, secret := body.token.strip())) is None:
+        raise HTTPException(401, "That token is not known here. It may have been revoked.")
+    is_secure = request.headers.get("origin", "").startswith("https://")
+    response.set_cookie(COOKIE, secret, httponly=True, samesite="lax", secure=is_secure)
+    return holder
+
+
+@router.delete("/api/session", status_code=204)
+def sign_out(response: Response) -> None:
+    response.delete_cookie(COOKIE)

@@ -1,0 +1,68 @@
+"""Traced runs. They hold clear values, so these routes answer only on the machine itself."""
+
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Request
+from pydantic import BaseModel, Field
+
+from batchgate.console.context import Here, LocalOperator, Reveal, Run
+from batchgate.errors import RequestError
+from batchgate.scheduler.job import TraceLimits
+from batchgate.trace.options import LIMIT
+from batchgate.trace.schema import Trace
+
+Limit = Annotated[int, Field(strict=True, ge=1, le=LIMIT)]
+
+router = APIRouter(prefix="/runs")
+
+
+class Limits(BaseModel):
+    per_source: Limit = Field(100, alias="perSource")
+    max_records: Limit = Field(1_000, alias="maxRecords")
+    max_errors: Limit = Field(1_000, alias="maxErrors")
+
+
+class TracedRun(BaseModel):
+    pipeline: str
+    trace: Limits
+    params: dict[str, Any] = {}
+
+
+async def _raw_body(request: Request) -> bytes:
+    return await request.body()
+
+
+@router.post("", status_code=202)
+def start_traced_run(
+    here: Here, caller: LocalOperator, body: TracedRun, raw: Annotated[bytes, Depends(_raw_body)]
+) -> dict[str, str]:
+    if body.pipeline not in here.scheduler.catalog.entries:
+        raise HTTPException(404, f"No policy here is for '{body.pipeline}'. GET /api/datasets lists them.")
+    # Read again, since a decimal must not pass through a float.
+    written = json.loads(raw, parse_float=str).get("params", {})
+    params = {
+        name: str(written[name]) if isinstance(value, str | float) else json.dumps(value)
+        for name, value in body.params.items()
+        if value is not None
+    }
+    day, limits = params.pop("referenceDate", None), TraceLimits(**body.trace.model_dump())
+    return {
+        "runId": here.scheduler.run_now(body.pipeline, caller.name, reference_date=day, params=params, trace=limits)
+    }
+
+
+@router.get("/{run_id}/trace")
+def show_trace(here: Here, _: LocalOperator, report: Run, reveal: Reveal) -> Trace:
+    try:
+        return here.workspace.trace(report.run_id, reveal=reveal)
+    except RequestError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+@router.delete("/{run_id}/trace", status_code=204)
+def delete_trace(here: Here, caller: LocalOperator, report: Run) -> None:
+    try:
+        here.workspace.delete_trace(report.run_id, actor=caller.name)
+    except RequestError as error:
+        raise HTTPException(404, str(error)) from None

@@ -1,0 +1,122 @@
+"""What the routes share, and how each says what it needs."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from fastapi import Depends, HTTPException, Query, Request
+from pydantic import BaseModel, ConfigDict
+
+from batchgate import wording
+from batchgate.console.access import Access, Caller
+from batchgate.layout import Layout
+from batchgate.ledger.reader import LedgerReader
+from batchgate.report import RunReport
+from batchgate.scheduler.loop import Scheduler
+from batchgate.tokens import Role
+from batchgate.workspace import Workspace
+
+_HEAVY_AT_ONCE = 2
+_HEAVY_WAIT_SECONDS = 5
+
+
+@dataclass
+class Console:
+    workspace: Workspace
+    scheduler: Scheduler
+    access: Access
+    zone: ZoneInfo | None = None
+    """In which times are shown and days begin. None for the machine's."""
+    is_stopping: Callable[[], bool] = lambda: False
+    _heavy: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_HEAVY_AT_ONCE))
+
+    @property
+    def layout(self) -> Layout:
+        return self.scheduler.store.layout
+
+    def reading(self) -> AbstractContextManager[LedgerReader]:
+        """Quicker than the workspace's verbs, which first look for a crash to recover from. The scheduler does that."""
+        return self.scheduler.store.ledger.reading()
+
+    @contextmanager
+    def heavy(self) -> Iterator[Workspace]:
+        """For work that reads whole tables or the whole history."""
+        if not self._heavy.acquire(timeout=_HEAVY_WAIT_SECONDS):
+            raise HTTPException(503, "The server is busy with other comparisons or downloads. Try again in a moment.")
+        try:
+            yield self.workspace
+        finally:
+            self._heavy.release()
+
+    def now(self) -> datetime:
+        return self.scheduler.now().astimezone(self.zone)
+
+    def bounds(self, day: date, days: int = 1) -> tuple[datetime, datetime]:
+        first, end = (datetime.combine(each, time(), self.zone) for each in (day, day + timedelta(days)))
+        return first.astimezone(UTC), end.astimezone(UTC)
+
+    def report(self, run_id: str) -> RunReport:
+        with self.reading() as ledger:
+            if ledger.outcome(run_id) is None:
+                raise HTTPException(404, f"There is no run '{run_id}'. Find it in the list of runs.")
+            return ledger.report(run_id)
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+def _console(request: Request) -> Console:
+    console: Console = request.app.state.console
+    return console
+
+
+def _with_role(role: Role) -> Callable[[Request], Caller]:
+    def caller(request: Request) -> Caller:
+        found: Caller = request.state.caller
+        found.require(role)
+        return found
+
+    return caller
+
+
+Here = Annotated[Console, Depends(_console)]
+Viewer = Annotated[Caller, Depends(_with_role("viewer"))]
+Operator = Annotated[Caller, Depends(_with_role("operator"))]
+Admin = Annotated[Caller, Depends(_with_role("admin"))]
+
+
+def _local_operator(caller: Viewer) -> Caller:
+    caller.require_values()
+    return caller
+
+
+def _reveal(caller: Viewer, reveal: bool = False) -> bool:
+    if reveal:
+        caller.require_values()
+    return reveal
+
+
+def _dataset(here: Here, dataset: str) -> str:
+    if dataset not in here.scheduler.catalog.entries:
+        with here.reading() as ledger:
+            known = {*ledger.datasets(), *here.scheduler.catalog.entries}
+        if dataset not in known:
+            raise HTTPException(404, f"There is no dataset '{dataset}'. {wording.suggestion(dataset, known)}")
+    return dataset
+
+
+def _run(here: Here, run_id: str) -> RunReport:
+    return here.report(run_id)
+
+
+LocalOperator = Annotated[Caller, Depends(_local_operator)]
+Reveal = Annotated[bool, Depends(_reveal)]
+Dataset = Annotated[str, Depends(_dataset)]
+Run = Annotated[RunReport, Depends(_run)]
+PageNumber = Annotated[int, Query(ge=1, le=10**9)]
+Position = Annotated[int, Query(ge=0, le=10**15)]

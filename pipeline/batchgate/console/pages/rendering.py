@@ -1,0 +1,90 @@
+"""Fill a template, with what every page needs."""
+
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from http import HTTPStatus
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from batchgate import wording
+from batchgate.console.access import SAFE_HEADERS
+from batchgate.console.context import Console
+from batchgate.console.views import graph, history
+from batchgate.console.views.runs import awaiting
+from batchgate.errors import WorkspaceError
+from batchgate.review import charts, phrases
+
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+
+
+def page(request: Request, template: str, **values: object) -> HTMLResponse:
+    here: Console = request.app.state.console
+    to_review, now = 0, here.now()
+    with suppress(WorkspaceError):
+        to_review = len(awaiting(here)) if request.state.caller else 0
+
+    def link(**changes: object) -> str:
+        """This page with other choices, from its start."""
+        chosen = {**request.query_params, "page": None, **changes}
+        return f"{quote(request.url.path)}?{urlencode({key: value for key, value in chosen.items() if value})}".rstrip(
+            "?"
+        )
+
+    shared = {
+        "here": here,
+        "who": request.state.caller,
+        "path": request.url.path,
+        "theme": request.cookies.get("batchgate_theme"),
+        "to_review": to_review,
+        "now": now,
+        "link": link,
+        "local": lambda moment: moment.astimezone(here.zone),
+        "ago": lambda moment: relative(moment, now),
+    }
+    return _html(template, shared | values)
+
+
+def error_page(status: HTTPStatus, message: str) -> HTMLResponse:
+    """It reads nothing, since the caller may be a stranger and the ledger may be the fault."""
+    return _html("error.html", {"status": status, "message": message, "who": None, "theme": None}, status)
+
+
+def relative(moment: datetime, now: datetime) -> str:
+    seconds = (moment - now).total_seconds()
+    unit, size = next((each for each in _UNITS if abs(seconds) >= each[1]), _UNITS[-1])
+    if -60 < seconds < 1:
+        return "just now"
+    return f"in {round(seconds / size)} {unit}" if seconds > 0 else f"{int(-seconds / size)} {unit} ago"
+
+
+def duration(begins: datetime, ends: datetime | None) -> str:
+    if ends is None:
+        return ""
+    seconds = (ends - begins).total_seconds()
+    return f"{seconds:.1f} s" if seconds < 60 else f"{int(seconds // 60):,} min {int(seconds % 60)} s"
+
+
+def _html(template: str, values: dict[str, object], status: int = 200) -> HTMLResponse:
+    text = _environment().get_template(template).render(values)
+    return HTMLResponse(text.encode(errors="replace"), status, SAFE_HEADERS)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(f"batchgate.{name}") for name in ("console", "review")]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(
+        phrases=phrases, chart_of=charts.chart_of, count=wording.count, duration=duration, graph=graph, history=history
+    )
+    environment.filters.update(segment=lambda text: quote(text, safe=""), grouped=lambda number: f"{number:,}")
+    return environment

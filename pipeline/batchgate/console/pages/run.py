@@ -1,0 +1,86 @@
+"""The pages of one run."""
+
+from collections import defaultdict
+
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
+
+from batchgate.console.context import Console, Here, LocalOperator, Reveal, Run
+from batchgate.console.pages.rendering import page as render
+from batchgate.console.views.live import live_run
+from batchgate.console.views.runs import decision
+from batchgate.errors import RequestError
+from batchgate.evidence.rows import MASK, FailingRow, failing_rows
+from batchgate.ledger import listings
+from batchgate.report import RunReport
+from batchgate.review.sides import waivers_of
+
+_SAMPLE_ROWS = 5
+_ROWS_OF_ONE_CHECK = 500
+_DETAILED_CHECKS = 25
+
+router = APIRouter(prefix="/runs/{run_id}")
+
+
+@router.get("")
+def run_page(request: Request, here: Here, run_id: str, reveal: Reveal, check: str | None = None) -> HTMLResponse:
+    if (live := live_run(here, run_id)).state == "queued" and (job := here.scheduler.launcher.jobs().get(run_id)):
+        return render(request, "queued.html", job=job)
+    report = here.report(run_id)
+    notable = [*report.blocking, *(each for each in report.checks if each.status == "warn")]
+    rows: dict[str, list[FailingRow]] = defaultdict(list)
+    rows_problem, most = None, _ROWS_OF_ONE_CHECK if check else _SAMPLE_ROWS
+    try:
+        limit = most * _DETAILED_CHECKS
+        for row in failing_rows(
+            here.layout.run(run_id), report, check=check, per_check=most, limit=limit, reveal=reveal
+        ):
+            rows[row.check].append(row)
+    except RequestError as error:
+        rows_problem = str(error)
+    return render(
+        request,
+        "run.html",
+        **_frame(here, report, reveal),
+        live=live,
+        only=check,
+        notable=notable,
+        detailed=[each for each in report.checks if each.id == check] if check else notable[:_DETAILED_CHECKS],
+        warnings=[each for each in report.warnings if not each.startswith(tuple(f"{c.id}: " for c in notable))],
+        rows=rows,
+        rows_problem=rows_problem,
+        is_masked=any(MASK in row.row.values() for each in rows.values() for row in each),
+    )
+
+
+@router.get("/diff")
+def diff_page(request: Request, here: Here, report: Run, reveal: Reveal) -> HTMLResponse:
+    diff, problem = None, None
+    # A published batch is compared with what it replaced.
+    against = report.base_publication if report.published else None
+    try:
+        with here.heavy() as workspace:
+            diff = workspace.diff(report.run_id, publication=against, reveal=reveal)
+    except RequestError as error:
+        problem = str(error)
+    return render(
+        request, "diff.html", **_frame(here, report, reveal), diff=diff, problem=problem, notable=report.blocking
+    )
+
+
+@router.get("/records")
+def trace_page(request: Request, here: Here, _: LocalOperator, report: Run, reveal: Reveal) -> HTMLResponse:
+    return render(request, "trace.html", **_frame(here, report, reveal))
+
+
+def _frame(here: Console, report: RunReport, reveal: bool) -> dict[str, object]:
+    with here.reading() as ledger:
+        return {
+            "report": report,
+            "reveal": reveal,
+            "decision": decision(here, report),
+            "waivers": [waiver for waiver in waivers_of(ledger, report).values() if waiver.run_id == report.run_id],
+            "live_publication": ledger.live_number(report.dataset),
+            "has_trace": listings.summary(ledger, report.run_id).has_trace
+            and here.layout.run(report.run_id).trace.exists(),
+        }

@@ -1,0 +1,93 @@
+"""`serve`: the scheduler and the console in one process."""
+
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import uvicorn
+
+from batchgate import failures, process, resources, tokens
+from batchgate.actors import actor_of
+from batchgate.console.access import Access
+from batchgate.console.app import create_app
+from batchgate.console.context import Console
+from batchgate.errors import RequestError
+from batchgate.layout import Layout
+from batchgate.policy import options
+from batchgate.scheduler.catalog import Catalog
+from batchgate.scheduler.loop import Scheduler
+from batchgate.store import Store, require_existing
+from batchgate.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str
+    port: int
+    allowed_hosts: tuple[str, ...]
+    max_runs: int
+    timezone: str | None
+    actor: str | None
+
+
+def serve(workspace: Workspace, folder: Path, settings: Settings, on_ready: Callable[[str, Console], None]) -> None:
+    """Until Ctrl-C or SIGTERM. `on_ready` gets the address."""
+    resources.settings()
+    catalog, layout, zone = Catalog(folder), Layout(workspace.path), _zone(settings.timezone)
+    access = Access(layout, actor_of(settings.actor), settings.host, settings.allowed_hosts)
+    with failures.explained():
+        if access.needs_tokens and not tokens.listed(layout):
+            raise RequestError(
+                "Other machines could reach this console, so it needs tokens, and the workspace has none. "
+                "Make one with `batchgate tokens create NAME --role admin`."
+            )
+        catalog.refresh()
+        if workspace.is_default and any(e.file and e.file.policy.incremental_tables for e in catalog.entries.values()):
+            require_existing(layout)
+    with _listening(settings.host, settings.port) as listener, suppress(KeyboardInterrupt):
+        with failures.explained():
+            scheduler = Scheduler(Store.open(layout, create=True), catalog, settings.max_runs)
+        console = Console(workspace, scheduler, access, zone)
+        server = uvicorn.Server(_configured(console))
+        console.is_stopping = lambda: server.should_exit
+        with scheduler.running():
+            host = f"[{settings.host}]" if ":" in settings.host else settings.host
+            on_ready(f"http://{host}:{listener.getsockname()[1]}/", console)
+            process.settle_in()
+            server.run([listener])
+
+
+def _configured(console: Console) -> uvicorn.Config:
+    return uvicorn.Config(
+        create_app(console),
+        lifespan="off",
+        ws="none",
+        http="h11",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        # A header must not decide who counts as local.
+        proxy_headers=False,
+        limit_concurrency=500,
+        timeout_graceful_shutdown=5,
+    )
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError, UnicodeError) as error:
+        cause = (getattr(error, "strerror", None) or "that is not an address").partition(" (")[0]
+        raise RequestError(f"Cannot listen on {host} port {port}: {cause}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _zone(name: str | None) -> ZoneInfo | None:
+    try:
+        return None if name is None else ZoneInfo(options.timezone(name))
+    except ValueError as error:
+        raise RequestError(str(error)) from None

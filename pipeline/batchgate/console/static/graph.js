@@ -1,0 +1,34 @@
+// The graph that the server drew: its nodes' states and counts, and choosing one.
+import { grouped } from "./dom.js";
+
+const WORDS = { running: "running", failed: "failed", blocked: "not published", unreached: "not reached", done: "done" };
+
+export const nodes = new Map([...document.querySelectorAll("#graph .node")].map((node) => [node.dataset.node, node]));
+export const edges = [...document.querySelectorAll("#graph .edge")];
+
+export function showCounts({ id, counts, is_partial: isPartial, state }, { withState }) {
+  const node = nodes.get(id);
+  const flow = [counts.rows_in, counts.rows_out].filter((rows) => rows !== undefined).map(grouped);
+  const failed = counts.failed ? `, ${grouped(counts.failed)} failed` : "";
+  const text = node.querySelector(".counts");
+  text.textContent = (flow.length === 1 ? `${flow[0]} read` : flow.join(" → ")) + failed;
+  const room = node.querySelector("rect").width.baseVal.value - 20;
+  if (text.getComputedTextLength() > room) text.setAttribute("textLength", room);
+  if (!withState) return;
+  node.setAttribute("class", `node ${state}`);
+  node.querySelector(".state").textContent = isPartial ? "partial" : (WORDS[state] ?? "");
+}
+
+// Clicking a node and using the list do the same.
+export function onChoice(list, chosen) {
+  list.addEventListener("change", () => {
+    for (const [id, node] of nodes) node.ariaPressed = String(id === list.value);
+    chosen();
+  });
+  for (const [id, node] of nodes) {
+    node.addEventListener("click", () => {
+      list.value = list.value === id ? "" : id;
+      list.dispatchEvent(new Event("change"));
+    });
+  }
+}

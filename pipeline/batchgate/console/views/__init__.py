@@ -1,0 +1,1 @@
+"""What the pages and the API show, worked out once for both."""

@@ -1,0 +1,107 @@
+"""Each dataset at a glance: its policy, its schedule and its last run."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from batchgate.console.context import Console
+from batchgate.errors import WorkspaceError
+from batchgate.ledger import listings
+from batchgate.ledger.reader import StoredSchedule
+from batchgate.records import Record
+from batchgate.report import RunSummary
+from batchgate.scheduler.catalog import Entry
+
+State = Literal["active", "paused", "held", "archived", "broken", "no_policy"]
+
+
+class Card(Record):
+    name: str
+    description: str
+    state: State
+    """`held` is after a rollback. The policy of a `broken` one could not be loaded."""
+    problem: str | None
+    can_run: bool
+    schedule: str | None
+    is_scheduled: bool
+    """It has a schedule, and nothing stops it."""
+    next_run: datetime | None
+    retry_at: datetime | None
+    last_run: RunSummary | None
+    is_history_known: bool
+    """False when the ledger could not be read. No `last_run` then does not mean that it never ran."""
+    running: str | None
+    """A run that is under way, or waits for a place."""
+    ran_today: bool
+    awaiting_review: int
+    publication: int | None
+
+
+@dataclass(frozen=True)
+class _History:
+    is_known: bool = False
+    schedules: dict[str, StoredSchedule] = field(default_factory=dict)
+    last_runs: dict[str, RunSummary] = field(default_factory=dict)
+    running: dict[str, str] = field(default_factory=dict)
+    awaiting: dict[str, list[str]] = field(default_factory=dict)
+    live: dict[str, int] = field(default_factory=dict)
+
+
+def cards(here: Console) -> dict[str, Card]:
+    history, entries, now = _history(here), here.scheduler.catalog.entries, here.now()
+    return {name: _card(here, name, entries.get(name), history, now) for name in sorted({*entries, *history.last_runs})}
+
+
+def _history(here: Console) -> _History:
+    waiting = {job.dataset: run_id for run_id, job in here.scheduler.launcher.jobs().items()}
+    try:
+        with here.reading() as ledger:
+            last_runs = listings.last_runs(ledger)
+            # A process outlasts its run by a moment.
+            running = {name: run_id for name, run_id in waiting.items() if ledger.outcome(run_id) is None}
+            return _History(
+                True,
+                ledger.schedules(),
+                last_runs,
+                running | listings.running_datasets(ledger),
+                listings.awaiting_review(ledger),
+                {pointer.dataset: pointer.publication for pointer in ledger.pointers()},
+            )
+    except WorkspaceError:
+        return _History()
+
+
+def _card(here: Console, name: str, entry: Entry | None, history: _History, now: datetime) -> Card:
+    file, timing = (entry.file, entry.timing) if entry else (None, None)
+    state, last = _state(entry, history.schedules.get(name)), history.last_runs.get(name)
+    problem = here.scheduler.problems.get(name) or (entry.problem if entry else None)
+    is_on = timing is not None and state == "active" and not problem and (timing.ends or now) >= now
+    if lagging := here.scheduler.lagging.get(name):
+        problem = problem or f"Consumers do not see the live publication yet: {lagging}"
+    return Card(
+        name=name,
+        description=file.policy.description if file else "",
+        state=state,
+        problem=problem,
+        can_run=file is not None and state != "archived",
+        schedule=timing.in_words if timing else None,
+        is_scheduled=is_on,
+        next_run=next(timing.slots(now), None) if timing and is_on else None,
+        retry_at=here.scheduler.retries.get(name),
+        last_run=last,
+        is_history_known=history.is_known,
+        running=history.running.get(name),
+        ran_today=last is not None and last.started_at.astimezone(here.zone).date() == now.date(),
+        awaiting_review=len(history.awaiting.get(name, ())),
+        publication=history.live.get(name),
+    )
+
+
+def _state(entry: Entry | None, stored: StoredSchedule | None) -> State:
+    if stored and stored.is_archived:
+        return "archived"
+    if entry and entry.file is None:
+        return "broken"
+    if stored and stored.pause:
+        return "held" if stored.pause == "rollback" else "paused"
+    return "active" if entry else "no_policy"

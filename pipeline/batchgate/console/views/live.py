@@ -1,0 +1,106 @@
+"""A run as it stands now, rebuilt from its step log and the ledger. So joining late shows the same as staying."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from fastapi import HTTPException
+
+from batchgate import locks
+from batchgate.console.context import Console
+from batchgate.records import Record
+from batchgate.report import NodeReport, Outcome, RunReport
+from batchgate.steplog import Level, LogEntry, read_log
+
+NodeState = Literal["waiting", "running", "done", "failed", "blocked", "unreached"]
+
+_COUNTS = {"rows_in", "rows_out", "failed"}
+_LEVELS: dict[str, Level] = {"accepted": "ok", "cancelled": "warn"}
+
+
+class LiveNode(Record):
+    id: str
+    state: NodeState
+    counts: dict[str, int]
+    """Only what was measured."""
+    is_partial: bool
+
+
+class LiveRun(Record):
+    run_id: str
+    state: Outcome | Literal["queued"]
+    is_final: bool
+    """Its process is done with it, so its report and its trace are on disk."""
+    nodes: list[LiveNode] = []
+    log: list[LogEntry] = []
+    next: int = 0
+    """Give it as `after`, to get only the log's later entries."""
+    is_log_gone: bool = False
+
+
+def live_run(here: Console, run_id: str, after: int = 0) -> LiveRun:
+    # In this order, since a job is forgotten only once its run is recorded.
+    is_a_job = run_id in here.scheduler.launcher.jobs()
+    try:
+        report = here.report(run_id)
+    except HTTPException:
+        if is_a_job:
+            return LiveRun(run_id=run_id, state="queued", is_final=False)
+        raise
+    folder = here.layout.run(run_id)
+    is_final = report.outcome != "running" and not locks.is_held(folder.lock)
+    kept = read_log(folder)
+    log = [*(kept or ()), *(_closing(report, kept or []) if is_final else ())]
+    return LiveRun(
+        run_id=run_id,
+        state=report.outcome,
+        is_final=is_final,
+        nodes=list(_nodes(report, kept or [], is_final)),
+        log=log[after:],
+        next=len(log),
+        is_log_gone=is_final and kept is None and bool(report.evidence),
+    )
+
+
+def _nodes(report: RunReport, log: list[LogEntry], is_final: bool) -> Iterator[LiveNode]:
+    counted = {entry.node: entry.counts for entry in log if entry.counts}
+    begun, broken = {entry.node for entry in log}, {entry.node for entry in log if entry.level == "fail"}
+    for node in report.nodes:
+        counts = node.model_dump(include=_COUNTS, exclude_none=True) if is_final else {}
+        counts = counts or counted.get(node.id, {})
+        state: NodeState
+        if node.id in broken or (is_final and _is_blamed(node, report)):
+            state = "failed"
+        elif counts:
+            state = (
+                "blocked" if node.kind == "sink" and report.disposition not in ("published", "unchanged") else "done"
+            )
+        elif is_final:
+            state = "failed" if node.id in begun and report.outcome == "failed" else "unreached"
+        else:
+            state = "running" if node.id in begun else "waiting"
+        yield LiveNode(id=node.id, state=state, counts=counts, is_partial=bool(counts) and not is_final)
+
+
+def _is_blamed(node: NodeReport, report: RunReport) -> bool:
+    return not report.published and node.id in {_node_of(check.table, report) for check in report.blocking}
+
+
+def _node_of(table: str, report: RunReport) -> str:
+    """A table's checks belong to its sink, where it has one. A step's `table` is the step."""
+    return next((n.id for n in report.nodes if n.kind == "sink" and n.id.partition(".")[2] == table), table)
+
+
+def _closing(report: RunReport, log: list[LogEntry]) -> Iterator[LogEntry]:
+    """From the report, so that a run which died has them too."""
+    at, notable = log[-1].at if log else report.started_at, [c for c in report.checks if c.blocks or c.status == "warn"]
+    for check in notable:
+        message = f"{check.id}: observed {check.observed_text}, expected {check.expected}"
+        yield LogEntry(
+            at=at, message=message, level="fail" if check.blocks else "warn", node=_node_of(check.table, report)
+        )
+    told = (*(f"{check.id}: " for check in notable), *(entry.message for entry in log if entry.level == "warn"))
+    yield from (LogEntry(at=at, message=each, level="warn") for each in report.warnings if not each.startswith(told))
+    result = f"publication {report.publication}" if report.published else report.disposition
+    message = report.error.message if report.error else f"{report.outcome.capitalize()}, {result}"
+    level = "fail" if report.disposition == "stale" else _LEVELS.get(report.outcome, "fail")
+    yield LogEntry(at=report.finished_at or at, message=message, level=level)

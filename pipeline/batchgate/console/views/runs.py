@@ -1,0 +1,100 @@
+"""Lists of runs: all of them, and those that wait for a decision."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from batchgate import wording
+from batchgate.console.context import Console
+from batchgate.console.views.paging import Page, clamped, page_of
+from batchgate.errors import RequestError
+from batchgate.ledger import listings
+from batchgate.publish.approve import can_be_waived
+from batchgate.publish.commit import require_base
+from batchgate.records import Record
+from batchgate.report import Outcome, RunReport, RunSummary, Trigger
+
+_RUNS_PER_PAGE = 50
+_REVIEWS_PER_PAGE = 20
+
+Day = Annotated[
+    Annotated[date, Field(ge=date(2000, 1, 1), le=date(2999, 12, 31))] | None,
+    BeforeValidator(lambda given: given or None),
+]
+
+
+class RunChoice(BaseModel):
+    dataset: str = ""
+    outcome: Outcome | Literal[""] = ""
+    day: Day = None
+    page: int = Field(1, ge=1)
+
+
+class ListedRun(RunSummary):
+    actor: str
+    trigger: Trigger | None
+    note: str
+    """What failed, in a few words."""
+    warnings: int
+
+
+class Review(Record):
+    run: ListedRun
+    earlier: int
+    """The dataset's other runs that wait."""
+
+
+class Decision(Record):
+    """What can be done about a run that published nothing."""
+
+    waive: list[str]
+    obstacle: str | None
+
+
+def run_list(here: Console, choice: RunChoice) -> Page[ListedRun]:
+    bounds = here.bounds(choice.day) if choice.day else (None, None)
+    chosen = listings.RunFilter(choice.dataset, choice.outcome, *bounds)
+    with here.reading() as ledger:
+        total = listings.outcomes(ledger, chosen).total()
+        page = clamped(choice.page, total, _RUNS_PER_PAGE)
+        found = listings.page_of_runs(ledger, chosen, _RUNS_PER_PAGE, (page - 1) * _RUNS_PER_PAGE)
+        items = [_listed(run, ledger.report(run.run_id)) for run in found]
+    return Page(items=items, total=total, page=page, per_page=_RUNS_PER_PAGE)
+
+
+def awaiting(here: Console) -> list[list[str]]:
+    """For each dataset that is not archived, its runs that wait, newest first."""
+    with here.reading() as ledger:
+        archived = {name for name, stored in ledger.schedules().items() if stored.is_archived}
+        return [runs for name, runs in listings.awaiting_review(ledger).items() if name not in archived]
+
+
+def review_queue(here: Console, page: int) -> Page[Review]:
+    waiting = page_of(awaiting(here), page, _REVIEWS_PER_PAGE)
+    with here.reading() as ledger:
+        items = [
+            Review(run=_listed(listings.summary(ledger, newest), ledger.report(newest)), earlier=len(earlier))
+            for newest, *earlier in waiting.items
+        ]
+    return Page(items=items, total=waiting.total, page=waiting.page, per_page=_REVIEWS_PER_PAGE)
+
+
+def decision(here: Console, report: RunReport) -> Decision | None:
+    if report.disposition != "held" and (report.outcome not in ("rejected", "inconclusive") or report.published):
+        return None
+    obstacle = None
+    if firm := [check.id for check in report.blocking if not can_be_waived(check, report)]:
+        obstacle = f"{wording.listing(firm)} cannot be waived. Mend the batch or the policy, and run it again."
+    with here.reading() as ledger:
+        try:
+            require_base(ledger, report)
+            ledger.require_unpruned(report.run_id)
+        except RequestError as refusal:
+            obstacle = str(refusal)
+    return Decision(waive=[check.id for check in report.blocking], obstacle=obstacle)
+
+
+def _listed(run: RunSummary, report: RunReport) -> ListedRun:
+    note = report.error.message if report.error else wording.listing([check.id for check in report.blocking], 3)
+    return ListedRun(**dict(run), actor=report.actor, trigger=report.trigger, note=note, warnings=len(report.warnings))

@@ -1,0 +1,124 @@
+"""Who may ask what. The application is called in this process, so no other address is ever contacted."""
+
+import pytest
+
+from serving import FILES
+
+ELSEWHERE = {"address": "192.0.2.7", "host": "gate.example", "hosts": ("gate.example",)}
+HTML = {"Accept": "text/html"}
+
+
+def bearer(s, role):
+    return {"Authorization": f"Bearer {s.json('tokens', 'create', f'a-{role}', '--role', role)['token']}"}
+
+
+def routes(client):
+    paths = client.app.openapi()["paths"]
+    return [(method.upper(), path) for path, methods in paths.items() for method in methods]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({}, 200),
+        ({"Host": "[::1]:8470"}, 200),
+        ({"Origin": "http://localhost", "Sec-Fetch-Site": "same-origin"}, 200),
+        *(({"Host": host}, 403) for host in ("example.org", "localhost.example.org", "a@localhost", "192.0.2.7", "")),
+        *(({"Origin": origin}, 403) for origin in ("https://example.org", "null", "http://localhost.example.org")),
+        ({"Origin": "http://localhost:3000", "Sec-Fetch-Site": "same-site"}, 403),
+        ({"Origin": "http://localhost:3000", "Content-Type": "text/plain"}, 403),
+        ({"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, 403),
+        ({"X-Forwarded-For": "127.0.0.1"}, 403),
+    ],
+)
+def test_only_the_consoles_own_site_can_write(s, headers, status):
+    s.define(top="schedule: {every: 300d}")
+    assert s.client().post("/api/datasets/d/pause", json={}, headers=headers).status_code == status
+    assert any(event.kind == "paused" for event in s.workspace.audit_log()) == (status == 200)
+
+
+def test_another_site_can_link_to_a_page_but_not_load_it(s):
+    client, foreign = s.client(), {"Sec-Fetch-Site": "cross-site"}
+    page = client.get("/", headers=foreign | {"Sec-Fetch-Dest": "document"})
+    assert page.status_code == 200 and client.get("/", headers=foreign | {"Sec-Fetch-Dest": "image"}).status_code == 403
+    policy = page.headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy and "unsafe" not in policy and page.headers["Cache-Control"] == "no-store"
+
+
+def test_requests_have_limits(s):
+    s.define()
+    client = s.client()
+    assert client.post("/api/datasets/d/pause", json={"reason": "x" * 70_000}).status_code == 413
+    assert client.get("/", params={"q": "x" * 5_000}).status_code == 414
+
+
+@pytest.mark.parametrize("flags", [["--host", "0.0.0.0"], ["--allow-host", "gate.example"]])
+def test_a_console_that_others_could_reach_does_not_start_without_tokens(s, monkeypatch, flags):
+    monkeypatch.setattr("socket.create_server", lambda *_, **__: pytest.fail("it went on to listen"))
+    assert "tokens create" in s.cli("serve", s.policies, *flags, exit=2).output
+
+
+def test_every_route_needs_a_token_and_no_viewer_can_write(s):
+    s.define()
+    names = {"run_id": s.by_hand().run_id, "dataset": "d", "extension": "csv"}
+    client, viewer = s.client(**ELSEWHERE), bearer(s, "viewer")
+    guarded = [(m, path.format(**names)) for m, path in routes(client) if path not in ("/healthz", "/api/session")]
+    assert len(guarded) > 25 and {client.request(*route).status_code for route in guarded} == {401}
+    assert {client.request(*route, headers=viewer).status_code for route in guarded if route[0] != "GET"} == {403}
+    assert client.get("/healthz").status_code == client.get("/api/datasets", headers=viewer).status_code == 200
+    assert client.get("/runs?page=2", headers=HTML).headers["Location"] == "/login?next=%2Fruns%3Fpage%3D2"
+
+
+def test_roles_and_the_tokens_name_as_actor(s):
+    s.define()
+    client, operator, admin = s.client(**ELSEWHERE), bearer(s, "operator"), bearer(s, "admin")
+    assert client.post("/api/datasets/d/pause", headers=operator).json() == {"changed": True}
+    assert "needs the role admin" in client.post("/api/datasets/d/archive", headers=operator).text
+    assert client.post("/api/datasets/d/archive", headers=admin).status_code == 200
+    assert [(e.kind, e.actor) for e in s.workspace.audit_log("d")[1:]] == [
+        ("paused", "a-operator"),
+        ("archived", "a-admin"),
+    ]
+
+
+def test_a_token_is_stored_hashed_and_revoked_at_once(s):
+    client, secret = s.client(**ELSEWHERE), bearer(s, "admin")["Authorization"].split()[1]
+    assert not any(secret.encode() in path.read_bytes() for path in s.workspace.path.rglob("*") if path.is_file())
+    assert client.post("/api/session", json={"token": "é" + secret}).status_code == 401
+    assert "HttpOnly" in client.post("/api/session", json={"token": secret}).headers["Set-Cookie"]
+    assert client.get("/api/runs").status_code == 200
+    for asked, went in {
+        "/runs": "/runs",
+        "//example.org": "/",
+        "/\\example.org": "/",
+        "https://example.org": "/",
+    }.items():
+        assert client.get("/login", params={"next": asked}).headers["Location"] == went
+    assert [token["name"] for token in s.json("tokens", "list")] == ["a-admin"]
+    s.cli("tokens", "revoke", "a-admin")
+    assert client.get("/api/runs").status_code == 401 and s.workspace.audit_verify().ok
+
+
+@pytest.mark.parametrize(
+    ("place", "headers", "is_local"),
+    [
+        ({"hosts": ("gate.example",)}, {}, True),
+        (ELSEWHERE, {}, False),
+        (ELSEWHERE | {"host": "localhost"}, {}, False),
+        (ELSEWHERE | {"address": "127.0.0.1"}, {}, False),
+        ({"hosts": ("gate.example",)}, {"X-Forwarded-For": "192.0.2.7"}, False),
+    ],
+)
+def test_clear_values_stay_on_the_machine(s, place, headers, is_local):
+    s.define(tables=FILES.replace("min: 0", "min: 0, sensitive: true")), s.drop(-987654)
+    run = s.by_hand(trace=True).run_id
+    client, headers = s.client(**place), headers | bearer(s, "admin")
+    for path in (f"/api/runs/{run}/{part}" for part in ("rows", "rows.csv", "report.html", "diff")):
+        assert "-987654" not in (masked := client.get(path, headers=headers)).text and masked.status_code == 200
+        assert ("-987654" in client.get(path, params={"reveal": True}, headers=headers).text) == is_local
+    for path in (f"/runs/{run}", f"/runs/{run}/diff", f"/runs/{run}/trace"):
+        assert "-987654" not in client.get(path, headers=headers).text
+        assert ("-987654" in client.get(path, params={"reveal": True}, headers=headers).text) == is_local
+    traced = client.post("/runs", json={"pipeline": "none", "trace": {}}, headers=headers)
+    asked = [traced, *(client.request(method, f"/runs/{run}/trace", headers=headers) for method in ("GET", "DELETE"))]
+    assert [each.status_code for each in asked] == ([404, 200, 204] if is_local else [403] * 3)
