@@ -40,13 +40,18 @@ def page(browser):
 
 
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+    (button := page.get_by_role("button", name=name, exact=True)).wait_for()
+    # The button is there before the script that serves it.
+    page.wait_for_load_state()
+    button.click()
 
 
 def test_a_rejected_batch_through_review_waiver_and_rollback(s, page):
     (s.policies / "shop.yaml").write_text(SHOP.read_text() + "\nbatch: .\nschedule: {cron: '0 6 29 2 *'}\n")
     s.by_hand("shop", batch=FIXTURES / "good", reference_date="2026-10-01")
-    rejected = s.by_hand("shop", batch=FIXTURES / "bad", reference_date="2026-10-02")
+    orders = shutil.copytree(FIXTURES / "repaired", s.root / "bad") / "orders.csv"
+    orders.write_text(re.sub(r"(000206,\w*),[\d.]+,\w+", r"\1,-18.50,XXX", orders.read_text()))
+    rejected = s.by_hand("shop", batch=orders.parent, reference_date="2026-10-02")
     with s.server("--actor", "on-call") as address:
         page.goto(address)
         page.get_by_role("link", name="Review 1").click()
@@ -132,7 +137,7 @@ def test_starting_a_trace_and_following_a_record(s, page):
         expect(page.locator("#summary")).to_have_text("2 records in the sample, and 1 that failed outside it.")
         page.locator("[data-node='published.big']").click()
         page.locator("#records button").click()
-        expect(lit).to_have_text(["t", "n", "size", "published.big"])
+        expect(lit).to_have_text(["t", "n", "size", "big"])
         expect(page.locator(".edge.lit")).to_have_count(3)
         expect(page.locator(".pair.changed")).to_have_text("n 9007199254740994246")
         page.get_by_label("Node", exact=True).select_option("")
@@ -155,8 +160,9 @@ def test_signing_in_searching_by_keyboard_and_a_phone(s, page):
         page.keyboard.press("Enter")
         expect(page.locator(".dataset")).to_have_count(2)
         expect(page.get_by_text("Run now")).to_have_count(0)
+        page.wait_for_load_state()
         page.locator("#tile-review").press("Space")
-        expect(page.locator(".dataset h2")).to_have_text(re.compile("other"))
+        expect(page.locator(".dataset h2")).to_have_text([re.compile("other")])
         expect(page.locator("#tile-review")).to_be_focused()
         page.keyboard.press("Enter")
         expect(page.locator(".dataset")).to_have_count(2)

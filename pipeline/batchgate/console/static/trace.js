@@ -39,7 +39,8 @@ function list() {
     // A record outside the sample is reached through its error.
     return isHere && (errors.checked ? step.error : !step.path) && step.value.toLowerCase().includes(text);
   });
-  const once = node.value || errors.checked ? found : [...Map.groupBy(found, (step) => step.recordId).values()].map(([first]) => first);
+  const firsts = () => [...Map.groupBy(found, (step) => step.recordId).values()].map(([first]) => first);
+  const once = node.value || errors.checked ? found : firsts().sort((a, b) => columnOf(a) - columnOf(b));
   records.replaceChildren(...once.slice(0, MOST_SHOWN).map(choice));
   if (!once.length) records.append(element("p", "dim", "The trace has no such record."));
   if (once.length > MOST_SHOWN) records.append(element("p", "dim", `And ${grouped(once.length - MOST_SHOWN)} more. Narrow the list.`));

@@ -9,8 +9,8 @@ from statistics import fmean
 
 from batchgate.report import NodeInput, NodeReport
 
-NODE_WIDTH, NODE_HEIGHT = 176, 62
-_COLUMN_GAP, _ROW_GAP, _LANE_HEIGHT, _MARGIN = 52, 16, 2, 4
+NODE_WIDTH, NODE_HEIGHT = 158, 62
+_COLUMN_GAP, _ROW_GAP, _LANE_HEIGHT, _MARGIN = 46, 16, 2, 4
 
 
 @dataclass(frozen=True)
