@@ -310,7 +310,9 @@ def test_only_a_checkpoint_reveals_a_rewrite(p, ws):
 def test_only_a_checkpoint_reveals_a_cut_off_tail(p, ws):
     p.run(column("bad"))
     head = p.workspace.audit_checkpoint()
-    edit_ledger(ws, "DELETE FROM runs WHERE start_seq > 8; DELETE FROM events WHERE seq > 8")
+    edit_ledger(
+        ws, "DELETE FROM runs WHERE start_seq > 8; DELETE FROM subjects WHERE seq > 8; DELETE FROM events WHERE seq > 8"
+    )
     assert damage(p) == ""
     assert "names event 11, but the history ends at event 8" in damage(p, checkpoint=head)
 

@@ -48,7 +48,9 @@ def test_another_site_can_link_to_a_page_but_not_load_it(s):
 def test_requests_have_limits(s):
     s.define()
     client = s.client()
-    assert client.post("/api/datasets/d/pause", json={"reason": "x" * 70_000}).status_code == 413
+    assert "at most" in client.post("/api/datasets/d/pause", json={"reason": "x" * 70_000}).json()["error"]["message"]
+    assert client.post("/api/datasets/d/pause", content=iter([b" " * 70_000])).status_code == 413
+    assert client.head("/healthz").status_code == 200
     assert client.get("/", params={"q": "x" * 5_000}).status_code == 414
 
 

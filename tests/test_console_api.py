@@ -83,6 +83,29 @@ def test_the_queue_holds_what_can_still_be_decided(s):
     assert queue() == [] and "publication 2 is live now" in client.get(f"/runs/{rejected}").text
 
 
+def test_a_rollback_from_a_stale_page_is_refused(s):
+    s.define()
+    first, *_ = [s.drop(value) or s.by_hand() for value in (1, 2, 3)]
+    client = s.client()
+    refusal = client.post("/api/datasets/d/rollback", json={"reason": "x", "to": 1, "if_live": 2})
+    assert refusal.status_code == 409 and "Publication 3 is live now" in refusal.text and s.rows() == [("0", "3")]
+    assert "There was no earlier publication" in client.get(f"/runs/{first.run_id}/diff").text
+
+
+def test_a_column_that_is_marked_later_is_masked_in_earlier_runs(s):
+    s.define(), s.drop(-987654)
+    run = s.by_hand().run_id
+    s.define(tables=FILES.replace("min: 0", "min: 0, sensitive: true")), s.drop(1), s.by_hand()
+    client = s.client()
+    shown = [client.get(path).text for path in (f"/runs/{run}", f"/api/runs/{run}/rows", f"/api/runs/{run}/rows.csv")]
+    assert all("***" in each and "-987654" not in each for each in [*shown, s.cli("runs", "rows", run).output])
+
+
+def test_a_held_batch_shows_its_warnings_in_the_queue(s):
+    s.define(tables="t: {columns: {v: integer}, extra_columns: warn}"), s.by_hand(hold=True)
+    assert "Accepted with 1 warning" in s.client().get("/review").text
+
+
 def test_a_traced_run_from_start_to_deletion(s):
     s.define(top="params: {floor: 'decimal(30,20)'}")
     client = s.client()
@@ -113,6 +136,7 @@ def test_what_a_traced_run_refuses(s):
         *({"trace": {"maxErrors": n}} for n in (0, 1.5, "3", True)),
     ]
     assert {client.post("/runs", json={"pipeline": "d"} | body).status_code for body in wrong} == {400}
+    assert client.post("/runs", json={"pipeline": "d", "trace": {"persource": 1}}).status_code == 400
     assert client.post("/runs", content="{", headers={"Content-Type": "application/json"}).status_code == 400
     assert client.post("/runs", json={"pipeline": "e", "trace": {}}).status_code == 404
     assert client.get("/runs/none/events").status_code == 404
@@ -138,6 +162,7 @@ def test_a_run_of_the_cli_shows_live_with_partial_counts_and_can_be_cancelled(s)
     [(_, rest), _] = events(client.get(f"/runs/{run}/events", headers={"Last-Event-ID": str(live["next"])}))
     assert [entry["message"] for entry in rest["log"]] == ["Cancelled by owner. Nothing was published."]
     assert not any(node["is_partial"] for node in rest["nodes"])
+    assert [node["state"] for node in rest["nodes"]] == ["done", "stopped", "unreached", "unreached"]
 
 
 def test_the_graph_has_the_runs_edges_and_final_counts(s):

@@ -120,10 +120,11 @@ def test_watching_a_run_through_a_dropped_connection(s, page):
 
 
 def test_starting_a_trace_and_following_a_record(s, page):
-    steps = (
-        "steps: {n: {input: t, map: {n: 'v::BIGINT * 2'}, on_error: quarantine}, size: {input: n, route: {big: n > 9}}}"
-    )
-    made = "big: {from: {step: size.big}}, small: {from: {step: size.default}}"
+    steps = """steps:
+      n: {input: t, map: {n: 'v::BIGINT * 2'}, on_error: quarantine}
+      size: {input: n, route: {big: n > 9}}
+      odd: {input: size.default, filter: n % 2 = 1}"""
+    made = "big: {from: {step: size.big}}, small: {from: {step: odd}, min_rows: 0}"
     s.define(top=steps, tables=f"t: {{publish: false, columns: {{id: integer, v: text}}}}, {made}")
     s.drop(4503599627370497123, 1, MARKUP)
     lit = page.locator(".node.lit .name")
@@ -141,6 +142,8 @@ def test_starting_a_trace_and_following_a_record(s, page):
         expect(page.locator(".edge.lit")).to_have_count(3)
         expect(page.locator(".pair.changed")).to_have_text("n 9007199254740994246")
         page.get_by_label("Node", exact=True).select_option("")
+        page.get_by_role("button", name="t:1").click()
+        expect(page.locator(".stop").last).to_have_text("Nothing of it came out of odd.")
         page.get_by_label("Only errors").check()
         page.locator("#records button").click()
         expect(lit).to_have_text(["t", "n"])

@@ -136,6 +136,34 @@ def test_a_rollback_stops_a_run_that_was_already_fired(s, monkeypatch):
     assert s.rows() == [("0", "1")]
 
 
+def test_a_rollback_holds_the_first_scheduled_run_ever_until_someone_moves_on(s):
+    s.define()
+    publish_twice(s)
+    assert "held" not in s.cli("rollback", "d", "--reason", "wrong").output
+    assert "rolled back" in s.cli("run", s.policy, "--scheduled", exit=2).output
+    s.by_hand(), s.drop(3)
+    assert s.by_hand(scheduled=True).published and s.workspace.audit_verify().ok
+
+
+def test_moving_the_window_loses_no_slot(s):
+    s.define(top="schedule: {cron: '0 6 * * *', missed: each, until: 2030-01-01}")
+    s.quick_scheduler(START)
+    s.define(top="schedule: {cron: '0 6 * * *', missed: each, until: 2031-01-01}")
+    s.go("2026-10-02T09:00")
+    assert s.fired() == [("slot", "10-01 06:00"), ("slot", "10-02 06:00")]
+
+
+def test_a_settled_drop_keeps_its_turn_among_busy_datasets(s, monkeypatch):
+    s.define("busy", "schedule: {every: 1s}"), s.define("drop", "schedule: {on_files: true, quiet_for: 40s}")
+    scheduler = s.quick_scheduler(START)
+    with monkeypatch.context() as full:
+        full.setattr(scheduler.launcher, "has_a_place_for", lambda _: False)
+        s.go(seconds=40)
+    s.workspace.pause("drop"), s.go(seconds=1), s.workspace.resume("drop")
+    s.go(seconds=1)
+    assert [report.dataset for report in s.reports()] == ["busy", "drop", "busy"]
+
+
 def test_cron_can_ask_for_the_same_hold(s):
     s.define()
     publish_twice(s, scheduled=True)
@@ -213,12 +241,13 @@ def test_what_is_wrong_with_one_policy_stops_no_other(s):
     s.define("nowhere", DAILY).write_text(s.policy.read_text().replace("batch: nowhere", ""))
     for name, after in {"a": "b", "b": "a", "lost": "nobody", **{f"c{n + 1}": f"c{n}" for n in range(6)}}.items():
         s.define(name, f"schedule: {{after: {after}}}")
-    s.define("c0")
+    s.define("c0"), s.define("nofolder", "schedule: {on_files: true}")
+    (s.policies / "nofolder").rename(s.root / "moved")
     scheduler = s.quick_scheduler(START)
     s.go("2026-10-01T06:00")
     said = {"draft.yaml": "draft.yaml:2", "typo": "Did you mean 'tables'", "twice": "twice.yaml and twin.yml"}
     said |= {"a": "a > b > a", "b": "b > a > b", "c6": "c0 > c1 > c2 > c3 > c4 > c5 > c6", "lost": "no such policy"}
-    said |= {"nowhere": "`batch:`"}
+    said |= {"nowhere": "`batch:`", "nofolder": "is not a folder"}
     assert scheduler.problems.keys() == said.keys() and all(said[n] in why for n, why in scheduler.problems.items())
     assert [report.dataset for report in s.reports()] == ["d"]
     with pytest.raises(RequestError, match="claim the same dataset"):

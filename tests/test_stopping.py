@@ -5,11 +5,13 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 import requests
 
-from batchgate import RequestError
+from batchgate import RequestError, locks
+from batchgate.layout import Layout
 from batchgate.publish import versions
 from serving import FROM_PYTHON, until, webhook
 
@@ -27,7 +29,8 @@ def test_cancel_stops_a_run_of_another_process(s):
     cancelled = s.json("runs", "cancel", "last", "--actor", "on-call")
     assert "Cancelled by on-call" in process.communicate(timeout=30)[0] and process.returncode == 130
     assert cancelled["outcome"] == "cancelled" and not s.is_published()
-    assert s.workspace.audit_log()[-1].actor == "on-call" and s.workspace.audit_verify().ok
+    verified = s.workspace.audit_verify()
+    assert s.workspace.audit_log()[-1].actor == "on-call" and verified.ok and not verified.notes
 
 
 def test_cancel_stops_a_run_on_another_thread_at_its_next_stage(s):
@@ -64,6 +67,23 @@ def test_a_time_out_fails_the_run(s, is_in_sql):
     report = s.json("run", s.policy, "--timeout", "2s", exit=3)
     assert (report["outcome"], report["error"]["code"]) == ("failed", "timeout") and not s.is_published()
     assert signal.getsignal(signal.SIGURG) == signal.SIG_DFL
+
+
+def test_a_time_out_counts_the_wait_for_an_earlier_run(s):
+    s.define()
+    with locks.hold(Layout(s.workspace.path).dataset_lock("d")):
+        assert s.json("run", s.policy, "--timeout", "1s", exit=3)["error"]["code"] == "timeout"
+    assert s.reports() == [] and s.by_hand(timeout="1m").published
+
+
+def test_duckdbs_bare_word_for_an_interrupt_cancels(s, monkeypatch):
+    monkeypatch.setattr("batchgate.judge.load_candidate", Mock(side_effect=RuntimeError("Query interrupted")))
+    assert s.json("run", s.define(), exit=130)["outcome"] == "cancelled"
+
+
+def test_an_interrupt_after_the_commit_still_reports_the_publication(s, monkeypatch):
+    monkeypatch.setattr("batchgate.run.announce", Mock(side_effect=KeyboardInterrupt))
+    assert s.json("run", s.define())["publication"] == 1
 
 
 def test_no_more_runs_than_places_and_a_waiting_one_can_be_cancelled(s):

@@ -116,3 +116,9 @@ def test_the_preview_is_what_fires(s):
     assert [r.reference_time.timestamp() for r in s.reports()] == [
         datetime.fromisoformat(slot).timestamp() for slot in preview["slots"]
     ]
+
+
+def test_the_preview_says_when_the_reference_date_is_another_day(s):
+    s.define(top="schedule: {cron: '@daily', timezone: Europe/Rome}")
+    said = s.cli("schedule", "preview", s.policy, "--after", "2026-10-01").output
+    assert "Fri 2026-10-02 00:00:00+02:00  reference date 2026-10-01" in said

@@ -17,6 +17,8 @@ ROW = "_bg_row"
 
 # A larger one is mostly built in vain, for a column with too many values, and makes a write half as slow again.
 _SMALL_DICTIONARIES = "DICTIONARY_SIZE_LIMIT 4096"
+# DuckDB may leave out the exception that the signal raised (finding: duckdb-interrupt).
+_INTERRUPTED = repr(RuntimeError("Query interrupted"))
 
 
 def connect(scratch: Path | None = None, timezone: str = "UTC") -> Connection:
@@ -116,7 +118,7 @@ def is_machine_fault(error: BaseException) -> bool:
 
 def is_interruption(error: BaseException) -> bool:
     """DuckDB and dlt turn Ctrl-C into errors of their own."""
-    return any(isinstance(cause, KeyboardInterrupt) for cause in causes(error))
+    return any(isinstance(cause, KeyboardInterrupt) or repr(cause) == _INTERRUPTED for cause in causes(error))
 
 
 def first_line(error: BaseException) -> str:

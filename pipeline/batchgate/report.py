@@ -267,6 +267,16 @@ class RunReport(Record):
             return "failed" if failed == {STEP_RULE} else "rejected"
         return "inconclusive" if self.blocking else "accepted"
 
+    @property
+    def ending(self) -> str:
+        """How it ended, in a sentence or two."""
+        if self.published:
+            return f"Published as publication {self.publication}{', with waivers' if self.blocking else ''}."
+        if self.error:
+            return self.error.message
+        rest = {"unchanged": "The same rows are live already.", "held": "It is held until someone publishes it."}
+        return f"{self.outcome.capitalize()}. {rest.get(self.disposition or '', 'Nothing was published.')}"
+
     def with_reasons(self, reasons: Mapping[str, StateReason]) -> "RunReport":
         state = {name: each.model_copy(update={"reason": reasons.get(name)}) for name, each in self.state.items()}
         return self.model_copy(update={"state": state})

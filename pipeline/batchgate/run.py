@@ -3,11 +3,12 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from batchgate import durable, engine, failures, locks, stopping
 from batchgate.case import Case
 from batchgate.controls import Withdrawn, require_may_begin
-from batchgate.errors import LedgerError, causes
+from batchgate.errors import LedgerError
 from batchgate.evidence.early import EarlyEvidence
 from batchgate.evidence.seal import seal, write_sealed_rows
 from batchgate.incremental.proposal import write_proposal
@@ -31,13 +32,23 @@ from batchgate.trace.recorder import Recorder
 
 
 def run(store: Store, request: Request, progress: Progress, *, hold: bool, tracing: Tracing | None) -> RunReport:
-    with locks.hold(store.layout.dataset_lock(request.dataset), lambda: progress.say("Waiting for an earlier run")):
-        report = _run_in_turn(store, request, progress, hold, tracing)
-    announce(store, request.policy_file.policy.notify, report)
+    deadline = stopping.Deadline(request.timeout)
+
+    say_why = partial(progress.say, "Waiting for an earlier run")
+    with locks.hold(
+        store.layout.dataset_lock(request.dataset), say_why, deadline.require_time if request.timeout else None
+    ):
+        report = _run_in_turn(store, request, progress, deadline, hold, tracing)
+    try:
+        announce(store, request.policy_file.policy.notify, report)
+    except KeyboardInterrupt:
+        raise Cancelled(report) from None
     return report
 
 
-def _run_in_turn(store: Store, request: Request, progress: Progress, hold: bool, tracing: Tracing | None) -> RunReport:
+def _run_in_turn(
+    store: Store, request: Request, progress: Progress, deadline: stopping.Deadline, hold: bool, tracing: Tracing | None
+) -> RunReport:
     with store.ledger.reading() as ledger:
         require_may_begin(ledger, request.dataset, request.trigger)
         past = Past.live(ledger, store.layout.root, request.dataset)
@@ -50,7 +61,7 @@ def _run_in_turn(store: Store, request: Request, progress: Progress, hold: bool,
         recorder = Recorder(tracing, report) if tracing else None
         try:
             progress.log = StepLog(folder).add
-            with stopping.watched(store, report.run_id, request.timeout) as progress.stop_if_ended:
+            with stopping.watched(store, report.run_id, deadline) as progress.stop_if_ended:
                 report = _judge_and_seal(case, report, folder, progress, recorder)
             _conclude(store, case, report, progress, hold=hold or case.policy.approval == "required")
         except BaseException as error:
@@ -127,7 +138,7 @@ def _break_off(store: Store, latest: RunReport, error: BaseException) -> RunRepo
     """Record why the run stopped. What went wrong after its commit is raised, and changes no outcome."""
     folder = store.layout.run(latest.run_id)
     shutil.rmtree(folder.scratch, ignore_errors=True)
-    is_cancelled = engine.is_interruption(error) and not any(isinstance(c, stopping.Stopped) for c in causes(error))
+    is_cancelled = engine.is_interruption(error)
 
     def finish(ledger: LedgerWriter) -> tuple[RunReport, bool]:
         report = ledger.report(latest.run_id)
@@ -149,12 +160,12 @@ def _break_off(store: Store, latest: RunReport, error: BaseException) -> RunRepo
         failure = failures.describe(error, folder)
         durable.write_text(folder.unrecorded_error, failure.model_dump_json())
         return latest.ended("failed", "blocked", failure)
+    if isinstance(error, RunEnded) or stopping.was_ended_from_outside(report):
+        return report
     if is_cancelled:
         with suppress(Exception):
             recover(store)
         raise Cancelled(report) from None
-    if isinstance(error, RunEnded) or stopping.was_ended_from_outside(report):
-        return report
     if had_finished or not isinstance(error, Exception):
         raise error
     return report

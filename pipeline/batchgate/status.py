@@ -56,7 +56,7 @@ def status_of(ledger: LedgerReader, layout: Layout, dataset: str, lagging: str |
     states = {name: stored.state for name, stored in ledger.states(dataset).items()}
     schedule = ledger.schedule(dataset)
     return DatasetStatus(
-        pause=schedule.pause,
+        pause=schedule.shown_pause,
         is_archived=schedule.is_archived,
         dataset=dataset,
         publication=live.publication if live else None,

@@ -28,6 +28,29 @@ class Stopped(KeyboardInterrupt):
     """Libraries let it through, as they do Ctrl-C."""
 
 
+class TimedOut(BatchgateError):
+    code = TIMED_OUT
+
+
+class Deadline:
+    def __init__(self, limit: Duration | None) -> None:
+        self._limit = limit
+        self._began = time.monotonic()
+
+    @property
+    def passed(self) -> Duration | None:
+        """The limit, once it is over."""
+        return (
+            self._limit if self._limit and time.monotonic() - self._began > self._limit.length.total_seconds() else None
+        )
+
+    def require_time(self) -> None:
+        if limit := self.passed:
+            raise TimedOut(
+                f"An earlier run still went on after {limit}, so this one never began. See `batchgate status`."
+            )
+
+
 def cancelled_by(actor: str) -> RunError:
     return RunError(code=CANCELLED, message=f"Cancelled by {actor}. Nothing was published.")
 
@@ -71,9 +94,9 @@ def was_ended_from_outside(report: RunReport) -> bool:
 
 
 @contextmanager
-def watched(store: Store, run_id: str, timeout: Duration | None) -> Iterator[Callable[[], None]]:
+def watched(store: Store, run_id: str, deadline: Deadline) -> Iterator[Callable[[], None]]:
     """Raises Stopped once the run has ended: at once in the main thread, and elsewhere from the function it yields."""
-    has_ended, is_over, began = threading.Event(), threading.Event(), time.monotonic()
+    has_ended, is_over = threading.Event(), threading.Event()
     worker = threading.current_thread()
     can_interrupt = worker is threading.main_thread() and signal.getsignal(_WAKE) is not None
 
@@ -84,8 +107,8 @@ def watched(store: Store, run_id: str, timeout: Duration | None) -> Iterator[Cal
     def watch() -> None:
         while not has_ended.is_set() and not is_over.wait(_LOOK_SECONDS):
             with suppress(BatchgateError):
-                if timeout and time.monotonic() - began > timeout.length.total_seconds():
-                    end(store, run_id, timed_out(timeout))
+                if limit := deadline.passed:
+                    end(store, run_id, timed_out(limit))
                 with store.ledger.reading() as ledger:
                     if ledger.outcome(run_id) != "running":
                         has_ended.set()

@@ -11,7 +11,7 @@ from batchgate import controls, failures, tokens
 from batchgate.actors import actor_of, said
 from batchgate.backup import Backup, back_up
 from batchgate.evidence.query import QueryResult, answer
-from batchgate.evidence.rows import FailingRow, failing_rows
+from batchgate.evidence.rows import FailingRow, Hides, failing_rows
 from batchgate.layout import Layout
 from batchgate.ledger.events import Event
 from batchgate.ledger.reader import LedgerReader
@@ -224,9 +224,9 @@ class Workspace:
         reveal: bool = False,
     ) -> Iterator[FailingRow]:
         """A run's failing rows, with sensitive cells masked unless `reveal`."""
-        report = self.show(run)
+        report, hides = self._with_later_marks(run)
         folder = self._layout.run(report.run_id)
-        return failing_rows(folder, report, check=check, limit=limit, per_check=per_check, reveal=reveal)
+        return failing_rows(folder, report, check=check, limit=limit, per_check=per_check, reveal=reveal, hides=hides)
 
     def trace(self, run: str, *, reveal: bool = False) -> "Trace":
         """A traced run's records, with sensitive values masked unless `reveal`."""
@@ -248,8 +248,9 @@ class Workspace:
         """Write a run's failing rows to a .csv, .parquet or .xlsx file."""
         from batchgate.review.export import export_rows
 
+        report, hides = self._with_later_marks(run)
         with failures.explained():
-            return export_rows(self._layout, self.show(run), Path(out), check=check, limit=limit, reveal=reveal)
+            return export_rows(self._layout, report, Path(out), check=check, limit=limit, reveal=reveal, hides=hides)
 
     def diff(self, run: str, *, publication: int | None = None, limit: int = 5, reveal: bool = False) -> "RunDiff":
         """Compare a run's candidate with the live publication, or another. `limit` bounds each kind of example."""
@@ -293,10 +294,12 @@ class Workspace:
         with failures.explained():
             return answer(snapshot, sql, limit=limit, reveal=reveal)
 
-    def rollback(self, dataset: str, *, reason: str, to: int | None = None, actor: str | None = None) -> Manifest:
-        """Publish an earlier publication again: by default the live one's parent."""
+    def rollback(
+        self, dataset: str, *, reason: str, to: int | None = None, if_live: int | None = None, actor: str | None = None
+    ) -> Manifest:
+        """Publish an earlier publication again: by default the live one's parent. `if_live` is the one to withdraw."""
         with self._open() as store:
-            return commit.roll_back(store, dataset, to, actor_of(actor), said(reason, "reason"))
+            return commit.roll_back(store, dataset, to, actor_of(actor), said(reason, "reason"), if_live)
 
     def state_show(self, dataset: str, *, table: str | None = None, limit: int | None = 10) -> "DatasetState":
         """Each incremental table's watermark, and the latest `limit` changes."""
@@ -362,6 +365,13 @@ class Workspace:
 
         with self._open() as store:
             return export(store, run, Path(out), with_rows=with_rows, reveal=reveal, force=force)
+
+    def _with_later_marks(self, run: str) -> tuple[RunReport, Hides]:
+        from batchgate.review.sides import marked_since
+
+        with self._reading() as ledger:
+            report = ledger.report(run)
+            return report, marked_since(report, ledger.live(report.dataset))
 
     def _control(self, dataset: str, control: controls.Control, reason: str | None, actor: str | None) -> bool:
         who, why = actor_of(actor), None if reason is None else said(reason, "reason")

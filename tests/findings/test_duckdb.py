@@ -246,3 +246,21 @@ def test_duckdb_try(rows):
 
 def test_duckdb_to_json(rows):
     still(rows("SELECT to_json({a: 'nan'::DOUBLE, b: 'inf'::DOUBLE, c: 1.50})"), [('{"a":NaN,"b":Infinity,"c":1.5}',)])
+
+
+def test_duckdb_interrupt():
+    script = """
+import duckdb, signal
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+con = duckdb.connect()
+for turn in range(1000):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.001 + turn % 97 / 10_000)
+        while True:
+            con.execute("SELECT sum(range) FROM range(300000)").fetchall()
+    except BaseException as error:
+        if not any(isinstance(each, KeyboardInterrupt) for each in (error, error.__cause__, error.__context__)):
+            print(repr(error), end="")
+            break
+"""
+    still(subprocess.check_output([sys.executable, "-c", script], text=True), "RuntimeError('Query interrupted')")

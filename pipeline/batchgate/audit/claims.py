@@ -30,12 +30,13 @@ def claims_of(ledger: LedgerReader, findings: Findings) -> Claims:
     for run_id in ledger.con.scalars(select(schema.runs.c.run_id)).all():
         claims.runs.add(run_id)
         try:
-            evidence = ledger.report(run_id).evidence
+            report = ledger.report(run_id)
         except MALFORMED:
             findings.damaged(f"run {run_id}", "Its report cannot be read, so its files were not checked.")
             continue
-        for name, digest in evidence.items():
+        if report.verdict:
             claims.sealed_runs.add(run_id)
+        for name, digest in report.evidence.items():
             claims.files[Layout.RELATIVE.run(run_id).path / name].add(digest)
     for row in ledger.con.execute(select(schema.publications)).all():
         try:

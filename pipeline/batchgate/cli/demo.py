@@ -32,4 +32,7 @@ def demo(context: typer.Context, workspace: WorkspaceDir = None, as_json: AsJson
         say(f"The policy and the three batches are in {here.workspace.path / 'demo'}. Try:")
         for words in (["runs", "list"], ["runs", "show", "last"], ["query", DATASET, "FROM audit.checks"]):
             terminal.suggest("  ", here.command(*words))
-        terminal.suggest("Open the console on it: ", here.command("serve", here.workspace.path / "demo"))
+        terminal.suggest(
+            f"Open the console on it, and give {SCENES[-1].day} to a run there: ",
+            here.command("serve", here.workspace.path / "demo"),
+        )

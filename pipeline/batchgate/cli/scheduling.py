@@ -40,7 +40,9 @@ def preview(
             return
         say(f"{loaded.dataset}: {timing.in_words}.")
         for slot in slots:
-            say(f"{slot:%a} {slot.isoformat(' ')}", indent=2)
+            day = slot.astimezone(ZoneInfo(loaded.timezone)).date()
+            differs = f"  reference date {day}, as the policy's own timezone is {loaded.timezone}"
+            say(f"{slot:%a} {slot.isoformat(' ')}{differs if day != slot.date() else ''}", indent=2)
         if not slots and (timing.cron or timing.every):
             say("No slot is left in its window.", indent=2)
 

@@ -114,6 +114,9 @@ class Guard:
     def _admit(self, request: Request) -> Caller | None:
         if len(request.scope["path"]) + len(request.scope["query_string"]) > MAX_ADDRESS_BYTES:
             raise HTTPException(414, f"An address has at most {MAX_ADDRESS_BYTES:,} bytes. Shorten it.")
+        # The application counts the bytes of a body that gives no length.
+        if (length := request.headers.get("content-length", "")).isdecimal() and int(length[:20]) > MAX_BODY_BYTES:
+            raise HTTPException(413, f"A body has at most {MAX_BODY_BYTES:,} bytes. Shorten it.")
         if not self._access.knows(_name_in(request.headers.get("host", ""))):
             raise HTTPException(403, "This server does not answer to that name. Start it with --allow-host NAME.")
         _require_own_site(request.method, request.headers)

@@ -10,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from batchgate.console import api, pages
 from batchgate.console.access import MAX_BODY_BYTES, SAFE_HEADERS, Guard
@@ -27,7 +28,6 @@ def create_app(console: Console) -> FastAPI:
         # Those two pages load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,
-        max_body_size=MAX_BODY_BYTES,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     for kind in (HTTPException, RequestValidationError, BatchgateError, Exception):
@@ -38,6 +38,7 @@ def create_app(console: Console) -> FastAPI:
     for router in pages.ROUTERS:
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.add_middleware(Guard, access=console.access, refuse=_refusal)
     return app
 

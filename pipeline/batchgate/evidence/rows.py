@@ -1,6 +1,6 @@
 """Read a run's failing rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -17,9 +17,16 @@ MASK = "***"
 SAMPLE_ROWS = 3
 
 
+Hides = Callable[[str, str], bool]
+"""Whether to mask a check's column that the run itself left open."""
+
+
 class Listing(Record):
     file: str
     masked: tuple[str, ...]
+
+    def masked_among(self, columns: Sequence[str], check: str, hides: Hides) -> tuple[str, ...]:
+        return tuple(name for name in columns if name in self.masked or hides(check, name))
 
 
 class Index(Record):
@@ -46,9 +53,10 @@ def failing_rows(
     limit: int | None = None,
     per_check: int | None = None,
     reveal: bool = False,
+    hides: Hides = lambda _check, _column: False,
 ) -> Iterator[FailingRow]:
     """By check, file and line."""
-    return _read(folder, listings_of(folder, report, check), limit, per_check, reveal)
+    return _read(folder, listings_of(folder, report, check), limit, per_check, None if reveal else hides)
 
 
 def listings_of(folder: RunFolder, report: RunReport, check: str | None) -> dict[str, Listing]:
@@ -83,7 +91,7 @@ def _damaged(path: Path) -> RequestError:
 
 
 def _read(
-    folder: RunFolder, listings: dict[str, Listing], limit: int | None, per_check: int | None, reveal: bool
+    folder: RunFolder, listings: dict[str, Listing], limit: int | None, per_check: int | None, hides: Hides | None
 ) -> Iterator[FailingRow]:
     if not listings:
         return
@@ -96,9 +104,10 @@ def _read(
             except duckdb.Error as error:
                 raise _damaged(folder.failing / listing.file) from error
             names = [column[0] for column in con.description[3:]]
+            masked = listing.masked_among(names, check, hides) if hides else ()
             while page := con.fetchmany(10_000):
                 limit = None if limit is None else limit - len(page)
                 for _, file, line, *cells in page:
                     row = dict(zip(names, cells, strict=True))
-                    row |= {name: MASK for name in listing.masked if row.get(name) is not None and not reveal}
+                    row |= {name: MASK for name in masked if row[name] is not None}
                     yield FailingRow(check=check, file=file, line=line, row=row)

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from batchgate.ledger.events import Event
+from batchgate.ledger.reader import LedgerReader
 from batchgate.ledger.schema import (
     datasets,
     pruned,
@@ -60,13 +61,15 @@ def _schedule_changes(con: Connection, event: Event) -> dict[str, object]:
     match event.kind:
         case "schedule_set":
             timing = {column: event.data[column] for column in ("timing", "since")}
-            held = {"pause": "rollback", "pause_seq": event.data["held_by"]} if event.data.get("held_by") else {}
-            return timing | held | {"timing_seq": event.seq, "last_run": None}
+            return timing | {"timing_seq": event.seq, "last_run": None}
         case "run_started" if trigger := event.data["report"].get("trigger"):
             return {"is_external": True} if trigger["kind"] == "external" else {"last_run": event.run_id}
-        case "rolled_back":
-            row = con.execute(select(schedules).where(schedules.c.dataset == event.dataset)).first()
-            return {"pause": "rollback", "pause_seq": event.seq} if row and (row.timing or row.is_external) else {}
+        case "rolled_back" | "published":
+            stored = LedgerReader(con).schedule(str(event.dataset))
+            if event.kind == "rolled_back":
+                return {} if stored.pause == "paused" else {"pause": "rollback", "pause_seq": event.seq}
+            # A dataset that only ever runs by hand has moved on, and a schedule that it gets later starts freely.
+            return {"pause": None} if stored.pause and not stored.shown_pause else {}
         case "paused":
             return {"pause": "paused", "pause_seq": event.seq}
         case "resumed":

@@ -70,6 +70,11 @@ class StoredSchedule:
     is_archived: bool = False
 
     @property
+    def shown_pause(self) -> Pause | None:
+        """Every rollback sets the hold, but it is worth telling only where something is known to fire runs."""
+        return None if self.pause == "rollback" and not (self.timing or self.is_external) else self.pause
+
+    @property
     def head(self) -> str:
         """What the next scheduled run must follow."""
         return self.last_run or f"event {self.timing_seq}"

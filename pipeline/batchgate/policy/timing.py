@@ -48,9 +48,9 @@ class Timing:
 
     @property
     def identity(self) -> str:
-        """It changes only when the firings do."""
+        """A schedule starts afresh when this changes. The window is left out, so that moving it loses no slot."""
         given = {"cron": self.cron, "every": self.every, "after": self.after, "on_files": self.on_files}
-        given |= {"timezone": self.zone, "from": str(self.starts or ""), "until": str(self.ends or "")}
+        given |= {"timezone": self.zone} if self.cron or self.every else {}
         return ", ".join(f"{key} {value}" for key, value in given.items() if value)
 
     @property

@@ -59,9 +59,15 @@ def finish_unpublished(store: Store, report: RunReport, disposition: Literal["un
     store.ledger.write(finish)
 
 
-def roll_back(store: Store, dataset: str, to: int | None, actor: str, reason: str) -> Manifest:
+def roll_back(
+    store: Store, dataset: str, to: int | None, actor: str, reason: str, if_live: int | None = None
+) -> Manifest:
     with store.ledger.reading() as ledger:
         live = ledger.manifest(dataset)
+        if if_live not in (None, live.publication):
+            raise BaseMoved(
+                f"Publication {live.publication} is live now, not {if_live}. Look at it, then decide again."
+            )
         if to is None and live.parent is None:
             raise RequestError(f"Publication {live.publication} of '{dataset}' has nothing before it to go back to.")
         target = ledger.manifest(dataset, live.parent if to is None else to)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from batchgate import engine, quoting
 from batchgate.errors import RequestError
-from batchgate.evidence.rows import CHECK, FILE, LINE, MASK, Listing, listings_of
+from batchgate.evidence.rows import CHECK, FILE, LINE, MASK, Hides, listings_of
 from batchgate.layout import Layout
 from batchgate.records import Record
 from batchgate.report import RunReport
@@ -26,7 +26,7 @@ class ExportedRows(Record):
 
 
 def export_rows(
-    layout: Layout, report: RunReport, out: Path, *, check: str | None, limit: int | None, reveal: bool
+    layout: Layout, report: RunReport, out: Path, *, check: str | None, limit: int | None, reveal: bool, hides: Hides
 ) -> ExportedRows:
     kind = out.suffix.lower().removeprefix(".")
     if kind not in WRITERS:
@@ -42,17 +42,15 @@ def export_rows(
         }
         cells = {id_: con.sql(source).columns[len(_ORIGIN) :] for id_, source in sources.items()}
         names = list(dict.fromkeys(name for own in cells.values() for name in own))
-        masked = {id_: () if reveal else _masked(listing, cells[id_]) for id_, listing in listings.items()}
+        masked = {
+            id_: () if reveal else listing.masked_among(cells[id_], id_, hides) for id_, listing in listings.items()
+        }
         queries = [_aligned(source, names, cells[id_], masked[id_]) for id_, source in sources.items()]
         rows = sum(engine.value(con, f"SELECT count(*) {source}") for source in sources.values())
         rows = rows if limit is None else min(rows, limit)
         schema = pa.schema([*_ORIGIN, *((heading, pa.string()) for heading in _headings(names))])
         WRITERS[kind](Sheet(schema, rows, _batches(con, queries, schema, rows)), draft)
     return ExportedRows(run_id=report.run_id, path=out, format=kind, rows=rows, masked=_all_of(masked))
-
-
-def _masked(listing: Listing, cells: Sequence[str]) -> tuple[str, ...]:
-    return tuple(name for name in listing.masked if name in cells)
 
 
 def _all_of(masked: Mapping[str, Sequence[str]]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import jinja2
 
 from batchgate import wording
 from batchgate.errors import RequestError
-from batchgate.evidence.rows import MASK, FailingRow, failing_rows
+from batchgate.evidence.rows import FailingRow, Hides, failing_rows
 from batchgate.layout import Layout
 from batchgate.manifest import Manifest, Waiver
 from batchgate.records import Record
@@ -17,7 +17,7 @@ from batchgate.report import CheckResult, Outcome, RunReport
 from batchgate.review import charts, phrases
 from batchgate.review.diff import diff_run
 from batchgate.review.output import drafted
-from batchgate.review.sides import Secrets
+from batchgate.review.sides import Secrets, marked_since
 
 _ROWS_PER_CHECK = 10
 _CHANGES_PER_KIND = 3
@@ -54,7 +54,7 @@ def write_page(
     with drafted(out, layout) as draft:
         # The verdict is in the ledger, so it is worth a page even when the run's files are gone.
         try:
-            samples = _samples(layout, report, Secrets(report, base, live), reveal)
+            samples = _samples(layout, report, marked_since(report, base, live), reveal)
         except RequestError as error:
             omitted.append(f"No sample rows. {error}")
         try:
@@ -96,17 +96,10 @@ def _masked(check: CheckResult, secret: set[str]) -> CheckResult:
     return check.model_copy(update={"observed": None, "message": "Masked, as it derives from a sensitive column."})
 
 
-def _samples(layout: Layout, report: RunReport, secrets: Secrets, reveal: bool) -> dict[str, list[FailingRow]]:
-    """The run applied its own policy. This masks what only a publication marks, and whatever may derive from it."""
-    extra = set() if reveal else secrets.beyond(Secrets(report))
-    harmless = {column.name.lower() for table in report.tables.values() for column in table.columns} - extra
-    # A query can return any value under any name.
-    queries = {check.id for check in report.checks if check.rule == "sql"}
+def _samples(layout: Layout, report: RunReport, hides: Hides, reveal: bool) -> dict[str, list[FailingRow]]:
     samples = defaultdict(list)
-    for row in failing_rows(layout.run(report.run_id), report, per_check=_ROWS_PER_CHECK, reveal=reveal):
-        shown = set() if row.check in queries else harmless
-        hidden = [name for name, cell in row.row.items() if extra and cell is not None and name.lower() not in shown]
-        samples[row.check].append(row.model_copy(update={"row": row.row | dict.fromkeys(hidden, MASK)}))
+    for row in failing_rows(layout.run(report.run_id), report, per_check=_ROWS_PER_CHECK, reveal=reveal, hides=hides):
+        samples[row.check].append(row)
     return dict(samples)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from batchgate.errors import RequestError
 from batchgate.evidence.query import Snapshot
+from batchgate.evidence.rows import Hides
 from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest, PublishedTable, Waiver
 from batchgate.publish import views
@@ -38,6 +39,15 @@ class Secrets:
             )
             marked[name] = table.model_copy(update={"columns": columns})
         return marked
+
+
+def marked_since(report: RunReport, *publications: Manifest | None) -> Hides:
+    """The run applied its own policy. This masks what only a publication marks, and whatever may derive from it."""
+    extra = Secrets(report, *publications).beyond(Secrets(report))
+    harmless = {column.name.lower() for table in report.tables.values() for column in table.columns} - extra
+    # A query can return any value under any name.
+    queries = {check.id for check in report.checks if check.rule == "sql"}
+    return lambda check, column: bool(extra) and (check in queries or column.lower() not in harmless)
 
 
 def candidate(root: Path, report: RunReport) -> Tables:

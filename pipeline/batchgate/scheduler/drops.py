@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from pathlib import Path
 
 from batchgate import digests
 from batchgate.policy.load import PolicyFile
@@ -24,20 +25,30 @@ class Drops:
     def __init__(self) -> None:
         self._seen: dict[str, _Seen] = {}
 
-    def settled(self, file: PolicyFile, quiet_for: timedelta, now: datetime) -> str | None:
-        """The drop's fingerprint, just after a look has found it unchanged for that long."""
+    def settled(
+        self, file: PolicyFile, quiet_for: timedelta, now: datetime, done: str | None
+    ) -> tuple[str, datetime] | None:
+        """The fingerprint of a drop that a look has just found unchanged for that long, and when it settled.
+
+        Looks are rare while there is nothing to fire: for the fingerprint that is `done`, or before the time is up.
+        """
         seen = self._seen.get(file.policy.dataset)
-        if seen and now - seen.looked_at < min(quiet_for / 4, _LOOK_AT_LEAST_EVERY):
+        is_ripe = seen and seen.fingerprint not in (None, done) and now - seen.since >= quiet_for
+        if seen and not is_ripe and now - seen.looked_at < min(quiet_for / 4, _LOOK_AT_LEAST_EVERY):
             return None
         fingerprint = _fingerprint(file)
         since = seen.since if seen and seen.fingerprint == fingerprint else now
         self._seen[file.policy.dataset] = _Seen(fingerprint, since, now)
-        return fingerprint if now - since >= quiet_for else None
+        return (fingerprint, since + quiet_for) if fingerprint and now - since >= quiet_for else None
+
+
+def folder_of(file: PolicyFile) -> Path:
+    return file.path.parent / str(file.policy.batch)
 
 
 def _fingerprint(file: PolicyFile) -> str | None:
     """Of the files that a run would take. None when there are none."""
-    folder = file.path.parent / str(file.policy.batch)
+    folder = folder_of(file)
     finder, stamps = BatchFolder(folder), []
     for name, table in file.policy.file_tables.items():
         try:

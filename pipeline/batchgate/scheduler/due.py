@@ -101,10 +101,11 @@ class Due:
         elif timing.after and timing.is_open_at(now):
             new = _of_publication(ledger, live.get(timing.after), stored, last)
         elif timing.on_files and timing.is_open_at(now):
-            if (key := self._drops.settled(file, schedule.quiet_for.length, now)) is None:
+            done = last.trigger.key if last and not (retry and retry.due_at <= now) else None
+            if (drop := self._drops.settled(file, schedule.quiet_for.length, now, done)) is None:
                 return None
-            if not last or last.trigger.key != key:
-                new = Firing(Trigger(kind="files", key=key, follows=stored.head), None, now)
+            if not last or last.trigger.key != drop[0]:
+                new = Firing(Trigger(kind="files", key=drop[0], follows=stored.head), None, drop[1])
         return new or (retry if retry and retry.due_at <= now else None)
 
     def _of_slots(

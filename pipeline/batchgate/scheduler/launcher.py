@@ -174,7 +174,7 @@ class Launcher:
         if report is None:
             _LOG.info("%s: run %s did not begin. %s", job.dataset, job.run_id, error.message if error else "")
             return
-        _LOG.info("%s: run %s was %s, %s.", job.dataset, job.run_id, report.outcome, report.disposition)
+        _LOG.info("%s: run %s: %s", job.dataset, job.run_id, report.ending)
         if is_untold and report.outcome == "failed":
             self._tell(report)
 

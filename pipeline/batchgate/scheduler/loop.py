@@ -1,6 +1,7 @@
 """The scheduler: each tick reads the policies again, collects finished runs, and fires what is due."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,7 @@ from batchgate.publish.recover import close_dead_runs, recover
 from batchgate.report import RunReport, Trigger
 from batchgate.request import new_run_id
 from batchgate.scheduler.catalog import Catalog, Entry
+from batchgate.scheduler.drops import folder_of
 from batchgate.scheduler.due import Due, Firing, retry_of
 from batchgate.scheduler.job import Job, TraceLimits
 from batchgate.scheduler.launcher import Launcher
@@ -135,16 +137,11 @@ class Scheduler:
         changed = {name: timing for name, timing in timings.items() if self._registered.get(name, "") != timing}
 
         def write(ledger: LedgerWriter) -> None:
-            live = {pointer.dataset: pointer for pointer in ledger.pointers()}
             for name, timing in changed.items():
-                if (stored := ledger.schedule(name)).timing_seq and stored.timing == timing:
-                    continue
-                data: dict[str, object] = {"timing": timing, "since": self.now().isoformat()}
-                # A rollback from before the dataset had a schedule holds it too.
-                is_unheeded = timing and name in live and (stored.pause_seq or 0) < live[name].event
-                if is_unheeded and ledger.manifest(name).kind == "rollback":
-                    data["held_by"] = live[name].event
-                ledger.append("schedule_set", ACTOR, data, dataset=name)
+                if not (stored := ledger.schedule(name)).timing_seq or stored.timing != timing:
+                    ledger.append(
+                        "schedule_set", ACTOR, {"timing": timing, "since": self.now().isoformat()}, dataset=name
+                    )
 
         if changed:
             self.store.ledger.write(write)
@@ -213,4 +210,6 @@ def _problem_of(entry: Entry, stored: StoredSchedule, known: set[str]) -> str | 
         )
     if entry.timing and entry.timing.after and entry.timing.after not in known:
         return f"It runs after '{entry.timing.after}', but there is no such policy or dataset. Check the name."
+    if entry.file and entry.timing and entry.timing.on_files and not os.path.isdir(folder := folder_of(entry.file)):  # noqa: PTH112
+        return f"It waits for files in {folder}, but that is not a folder. Create it, or correct `batch`."
     return None

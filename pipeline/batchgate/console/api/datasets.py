@@ -33,6 +33,7 @@ class Remark(Body):
 class Rollback(Body):
     reason: str
     to: int | None = None
+    if_live: int | None = None
 
 
 class Reset(Body):

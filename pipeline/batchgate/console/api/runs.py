@@ -8,8 +8,8 @@ from batchgate.console.context import Body, Here, Operator, PageNumber, Position
 from batchgate.console.views.live import LiveRun, live_run
 from batchgate.console.views.month import CalendarDay, month
 from batchgate.console.views.paging import Page
-from batchgate.console.views.runs import Day, ListedRun, Review, RunChoice, review_queue, run_list
-from batchgate.evidence.rows import FailingRow, failing_rows
+from batchgate.console.views.runs import Day, ListedRun, Review, RunChoice, review_queue, rows_of, run_list
+from batchgate.evidence.rows import FailingRow
 from batchgate.report import RunReport
 from batchgate.review.differences import RunDiff
 
@@ -54,7 +54,7 @@ def list_rows(
     check: str | None = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
 ) -> list[FailingRow]:
-    return list(failing_rows(here.layout.run(report.run_id), report, check=check, limit=limit, reveal=reveal))
+    return rows_of(here, report, check=check, limit=limit, reveal=reveal)
 
 
 @router.get("/runs/{run_id}/diff")

@@ -20,6 +20,7 @@ class SignIn(Body):
     token: str
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 def health(here: Here, response: Response) -> dict[str, str]:
     """It needs no token, so it gives no details."""

@@ -4,9 +4,9 @@ import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from batchgate.console.context import Here, LocalOperator, Reveal, Run
+from batchgate.console.context import Body, Here, LocalOperator, Reveal, Run
 from batchgate.errors import RequestError
 from batchgate.scheduler.job import TraceLimits
 from batchgate.trace.options import LIMIT
@@ -17,13 +17,13 @@ Limit = Annotated[int, Field(strict=True, ge=1, le=LIMIT)]
 router = APIRouter(prefix="/runs")
 
 
-class Limits(BaseModel):
+class Limits(Body):
     per_source: Limit = Field(100, alias="perSource")
     max_records: Limit = Field(1_000, alias="maxRecords")
     max_errors: Limit = Field(1_000, alias="maxErrors")
 
 
-class TracedRun(BaseModel):
+class TracedRun(Body):
     pipeline: str
     trace: Limits
     params: dict[str, Any] = {}

@@ -5,14 +5,16 @@ from collections import defaultdict
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
+from batchgate import failures
 from batchgate.console.context import Console, Here, LocalOperator, Reveal, Run
 from batchgate.console.pages.rendering import page as render
 from batchgate.console.views.live import live_run
-from batchgate.console.views.runs import decision
+from batchgate.console.views.runs import decision, rows_of
 from batchgate.errors import RequestError
-from batchgate.evidence.rows import MASK, FailingRow, failing_rows
+from batchgate.evidence.rows import MASK, FailingRow
 from batchgate.ledger import listings
 from batchgate.report import RunReport
+from batchgate.review.diff import diff_run
 from batchgate.review.sides import waivers_of
 
 _SAMPLE_ROWS = 5
@@ -32,9 +34,7 @@ def run_page(request: Request, here: Here, run_id: str, reveal: Reveal, check: s
     rows_problem, most = None, _ROWS_OF_ONE_CHECK if check else _SAMPLE_ROWS
     try:
         limit = most * _DETAILED_CHECKS
-        for row in failing_rows(
-            here.layout.run(run_id), report, check=check, per_check=most, limit=limit, reveal=reveal
-        ):
+        for row in rows_of(here, report, check=check, per_check=most, limit=limit, reveal=reveal):
             rows[row.check].append(row)
     except RequestError as error:
         rows_problem = str(error)
@@ -56,11 +56,14 @@ def run_page(request: Request, here: Here, run_id: str, reveal: Reveal, check: s
 @router.get("/diff")
 def diff_page(request: Request, here: Here, report: Run, reveal: Reveal) -> HTMLResponse:
     diff, problem = None, None
-    # A published batch is compared with what it replaced.
-    against = report.base_publication if report.published else None
+    with here.reading() as ledger:
+        against = live = ledger.live(report.dataset)
+        # A published batch is compared with what it replaced.
+        if report.published:
+            against = ledger.manifest(report.dataset, report.base_publication) if report.base_publication else None
     try:
-        with here.heavy() as workspace:
-            diff = workspace.diff(report.run_id, publication=against, reveal=reveal)
+        with here.heavy(), failures.explained():
+            diff = diff_run(here.layout.root, report, against, live, sample=_SAMPLE_ROWS, reveal=reveal)
     except RequestError as error:
         problem = str(error)
     return render(
@@ -78,6 +81,7 @@ def _frame(here: Console, report: RunReport, reveal: bool) -> dict[str, object]:
         return {
             "report": report,
             "reveal": reveal,
+            "has_files": here.layout.run(report.run_id).policy.exists(),
             "decision": decision(here, report),
             "waivers": [waiver for waiver in waivers_of(ledger, report).values() if waiver.run_id == report.run_id],
             "live_publication": ledger.live_number(report.dataset),

@@ -14,14 +14,17 @@ document.addEventListener("click", ({ target }) => {
   if (!opener) return;
   const dialog = document.getElementById(opener.dataset.open);
   const form = dialog.querySelector("form");
-  const { api, subject, field } = opener.dataset;
+  const { api, subject, field, live } = opener.dataset;
   form.reset();
   form.querySelector("[role=alert]").hidden = true;
   form.querySelector("[data-subject]").textContent = subject ?? "";
   if (api) form.dataset.api = api;
   if (field) form.elements[field].value = subject;
+  if (live) form.elements.if_live.value = live;
   dialog.showModal();
 });
+
+if (location.hash === "#run-with") document.querySelector("[data-open=run-with]")?.click();
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;

@@ -1,7 +1,7 @@
 // The graph that the server drew: its nodes' states and counts, and choosing one.
 import { grouped } from "./dom.js";
 
-const WORDS = { running: "running", failed: "failed", blocked: "not published", unreached: "not reached", done: "done" };
+const WORDS = { waiting: "", blocked: "not published", unreached: "not reached" };
 
 export const nodes = new Map([...document.querySelectorAll("#graph .node")].map((node) => [node.dataset.node, node]));
 export const edges = [...document.querySelectorAll("#graph .edge")];
@@ -16,7 +16,7 @@ export function showCounts({ id, counts, is_partial: isPartial, state }, { withS
   if (text.getComputedTextLength() > room) text.setAttribute("textLength", room);
   if (!withState) return;
   node.setAttribute("class", `node ${state}`);
-  node.querySelector(".state").textContent = isPartial ? "partial" : (WORDS[state] ?? "");
+  node.querySelector(".state").textContent = isPartial ? "partial" : (WORDS[state] ?? state);
 }
 
 // Clicking a node and using the list do the same.

@@ -25,14 +25,14 @@ function reach(start, links) {
 // A failure that a guard caught is recorded at the guard, and names the node where it happened.
 const placesOf = (step) => [step.nodeId, step.error?.sourceNodeId];
 
+export const leaves = (step, { from, port }) => from === step.nodeId && (port ? port === step.port : !step.error);
+
 // The steps that lead straight to this one along an edge.
 export function before(step, path, edges) {
   const into = edges.filter(({ to }) => placesOf(step).includes(to));
   const isKin = (other) => !other.recordId || !step.recordId || [step.recordId, ...step.derivedFrom].includes(other.recordId);
-  return path.flatMap((other) => {
-    const leaves = ({ from, port }) => from === other.nodeId && (port ? port === other.port : !other.error);
-    return other !== step && isKin(other) ? into.filter(leaves).map((edge) => ({ step: other, edge })) : [];
-  });
+  const others = path.filter((other) => other !== step && isKin(other));
+  return others.flatMap((other) => into.filter((edge) => leaves(other, edge)).map((edge) => ({ step: other, edge })));
 }
 
 export function takenEdges(path, edges) {

@@ -2,7 +2,7 @@
 import { call } from "./api.js";
 import { count, element, grouped } from "./dom.js";
 import { edges as drawnEdges, nodes, onChoice, showCounts } from "./graph.js";
-import { before, fieldsOf, pathOf, stepsOf, takenEdges } from "./lineage.js";
+import { before, fieldsOf, leaves, pathOf, stepsOf, takenEdges } from "./lineage.js";
 
 const MOST_SHOWN = 200;
 
@@ -13,6 +13,7 @@ const edges = drawnEdges.map((drawn) => ({ ...drawn.dataset, drawn }));
 const short = (id) => id.replace(`${run}:`, "");
 const columnOf = (step) => nodes.get(step.nodeId)?.transform.baseVal[0].matrix.e ?? Number.MAX_SAFE_INTEGER;
 let steps = [];
+let hasGaps = false;
 
 if (summary) load().catch((error) => (summary.textContent = error.message));
 
@@ -27,6 +28,7 @@ async function load() {
   ];
   document.getElementById("notes").append(...notes.filter(Boolean).map((note) => element("p", "notice warn", note)));
   steps = stepsOf(trace);
+  hasGaps = trace.sampleExhausted || Boolean(trace.notes);
   onChoice(node, list);
   for (const input of [errors, holding]) input.addEventListener("input", list);
   list();
@@ -75,7 +77,15 @@ function show(chosen) {
     element("h2", "", short(chosen.recordId)),
     ...notes.filter(Boolean).map((note) => element("p", "notice", note)),
     ...path.slice(-MOST_SHOWN).map((step) => stop(step, before(step, path, edges)[0]?.step)),
+    ...(chosen.path ? [] : deadEnds(path, taken)).map((end) => element("div", "stop warn", element("p", "", end))),
   );
+}
+
+// The nodes that a step's output leads to, where nothing of this record came out.
+function deadEnds(path, taken) {
+  const isOffered = (edge) => path.some((step) => leaves(step, edge));
+  const targets = new Set(edges.filter((edge) => isOffered(edge) && !taken.has(edge)).map((edge) => edge.to));
+  return [...targets].map((id) => `Nothing of it came out of ${id}${hasGaps ? ", or the trace could not follow it" : ""}.`);
 }
 
 function stop(step, earlier) {

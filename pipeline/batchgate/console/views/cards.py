@@ -22,6 +22,8 @@ class Card(Record):
     """`held` is after a rollback. The policy of a `broken` one could not be loaded."""
     problem: str | None
     can_run: bool
+    needs_params: bool
+    """A run by hand must be given a value."""
     schedule: str | None
     is_scheduled: bool
     """It has a schedule, and nothing stops it."""
@@ -84,6 +86,9 @@ def _card(here: Console, name: str, entry: Entry | None, history: _History, now:
         state=state,
         problem=problem,
         can_run=file is not None and state != "archived",
+        needs_params=bool(
+            file and not file.policy.schedule and any(p.default is None for p in file.policy.params.values())
+        ),
         schedule=timing.in_words if timing else None,
         is_scheduled=is_on,
         next_run=next(timing.slots(now), None) if timing and is_on else None,
@@ -102,6 +107,6 @@ def _state(entry: Entry | None, stored: StoredSchedule | None) -> State:
         return "archived"
     if entry and entry.file is None:
         return "broken"
-    if stored and stored.pause:
+    if stored and stored.shown_pause:
         return "held" if stored.pause == "rollback" else "paused"
     return "active" if entry else "no_policy"

@@ -11,7 +11,7 @@ from batchgate.records import Record
 from batchgate.report import NodeReport, Outcome, RunReport
 from batchgate.steplog import Level, LogEntry, read_log
 
-NodeState = Literal["waiting", "running", "done", "failed", "blocked", "unreached"]
+NodeState = Literal["waiting", "running", "done", "failed", "blocked", "stopped", "unreached"]
 
 _COUNTS = {"rows_in", "rows_out", "failed"}
 _LEVELS: dict[str, Level] = {"accepted": "ok", "cancelled": "warn"}
@@ -74,8 +74,10 @@ def _nodes(report: RunReport, log: list[LogEntry], is_final: bool) -> Iterator[L
             state = (
                 "blocked" if node.kind == "sink" and report.disposition not in ("published", "unchanged") else "done"
             )
+        elif is_final and node.id in begun:
+            state = "failed" if report.outcome == "failed" else "stopped"
         elif is_final:
-            state = "failed" if node.id in begun and report.outcome == "failed" else "unreached"
+            state = "unreached"
         else:
             state = "running" if node.id in begun else "waiting"
         yield LiveNode(id=node.id, state=state, counts=counts, is_partial=bool(counts) and not is_final)
@@ -100,7 +102,7 @@ def _closing(report: RunReport, log: list[LogEntry]) -> Iterator[LogEntry]:
         )
     told = (*(f"{check.id}: " for check in notable), *(entry.message for entry in log if entry.level == "warn"))
     yield from (LogEntry(at=at, message=each, level="warn") for each in report.warnings if not each.startswith(told))
-    result = f"publication {report.publication}" if report.published else report.disposition
-    message = report.error.message if report.error else f"{report.outcome.capitalize()}, {result}"
-    level = "fail" if report.disposition == "stale" else _LEVELS.get(report.outcome, "fail")
-    yield LogEntry(at=report.finished_at or at, message=message, level=level)
+    level = (
+        "fail" if report.disposition == "stale" else _LEVELS.get(report.outcome, "warn" if report.published else "fail")
+    )
+    yield LogEntry(at=report.finished_at or at, message=report.ending, level=level)

@@ -1,4 +1,4 @@
-"""Lists of runs: all of them, and those that wait for a decision."""
+"""Runs to look through, and what a reviewer needs of one."""
 
 from datetime import date
 from typing import Annotated, Literal
@@ -9,11 +9,13 @@ from batchgate import wording
 from batchgate.console.context import Console
 from batchgate.console.views.paging import Page, clamped, page_of
 from batchgate.errors import RequestError
+from batchgate.evidence.rows import FailingRow, failing_rows
 from batchgate.ledger import listings
 from batchgate.publish.approve import can_be_waived
 from batchgate.publish.commit import require_base
 from batchgate.records import Record
 from batchgate.report import Outcome, RunReport, RunSummary, Trigger
+from batchgate.review.sides import marked_since
 
 _RUNS_PER_PAGE = 50
 _REVIEWS_PER_PAGE = 20
@@ -93,6 +95,15 @@ def decision(here: Console, report: RunReport) -> Decision | None:
         except RequestError as refusal:
             obstacle = str(refusal)
     return Decision(waive=[check.id for check in report.blocking], obstacle=obstacle)
+
+
+def rows_of(
+    here: Console, report: RunReport, *, check: str | None, limit: int, per_check: int | None = None, reveal: bool
+) -> list[FailingRow]:
+    with here.reading() as ledger:
+        hides = marked_since(report, ledger.live(report.dataset))
+    folder = here.layout.run(report.run_id)
+    return list(failing_rows(folder, report, check=check, limit=limit, per_check=per_check, reveal=reveal, hides=hides))
 
 
 def _listed(run: RunSummary, report: RunReport) -> ListedRun:

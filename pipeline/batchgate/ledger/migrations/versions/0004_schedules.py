@@ -11,7 +11,7 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
-    op.create_table(
+    schedules = op.create_table(
         "schedules",
         Column("dataset", Text, primary_key=True),
         Column("timing", Text),
@@ -29,10 +29,16 @@ def upgrade() -> None:
         Column("dataset", Text, nullable=False),
     )
     op.create_index("subjects_by_dataset", "subjects", ["dataset", "seq"])
-    rows = []
-    for seq, body in op.get_bind().execute(text("SELECT seq, body FROM events")):
+    rows, holds = [], {}
+    for seq, body in op.get_bind().execute(text("SELECT seq, body FROM events ORDER BY seq")):
         # A damaged event is for `audit verify` to name.
         with suppress(ValueError, TypeError, KeyError):
-            if isinstance(dataset := json.loads(body)["dataset"], str):
+            event = json.loads(body)
+            if isinstance(dataset := event["dataset"], str):
                 rows.append({"seq": seq, "dataset": dataset})
+                if event["kind"] == "rolled_back":
+                    holds[dataset] = {"dataset": dataset, "pause": "rollback", "pause_seq": seq}
+                elif event["kind"] == "published" and dataset in holds:
+                    holds[dataset]["pause"] = None
     op.bulk_insert(subjects, rows)
+    op.bulk_insert(schedules, [hold | {"is_external": False, "is_archived": False} for hold in holds.values()])
