@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/batchgate demo
 
 test: .venv/.installed
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -rs -n auto --dist loadgroup
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -118,6 +118,18 @@ class Layout:
         """Long: the runs of one dataset queue on it."""
         return self.root / "locks" / f"dataset-{dataset}"
 
+    def delivery_lock(self, dataset: str, destination: str) -> Path:
+        """One delivery at a time, so that a destination never moves backwards."""
+        return self.root / "locks" / f"delivery-{dataset}.{destination}"
+
+    def mirror(self, dataset: str) -> Path:
+        """Private: the files of a batch on S3."""
+        return self.root / "mirrors" / dataset
+
+    def deliveries(self, dataset: str, destination: str) -> Path:
+        """Private: a delivery's scratch files, and the details of its last failure."""
+        return self.root / "deliveries" / f"{dataset}.{destination}"
+
     def run(self, run_id: str) -> RunFolder:
         return RunFolder(self.runs / run_id)
 

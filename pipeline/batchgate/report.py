@@ -277,6 +277,9 @@ class RunReport(Record):
         rest = {"unchanged": "The same rows are live already.", "held": "It is held until someone publishes it."}
         return f"{self.outcome.capitalize()}. {rest.get(self.disposition or '', 'Nothing was published.')}"
 
+    def warned(self, more: tuple[str, ...]) -> "RunReport":
+        return self.model_copy(update={"warnings": self.warnings + more})
+
     def with_reasons(self, reasons: Mapping[str, StateReason]) -> "RunReport":
         state = {name: each.model_copy(update={"reason": reasons.get(name)}) for name, each in self.state.items()}
         return self.model_copy(update={"state": state})

@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -13,10 +14,12 @@ from batchgate.errors import RequestError
 from batchgate.evidence.libraries import library_versions
 from batchgate.incremental.start import Past, Resuming, plan_starts
 from batchgate.layout import RunFolder
+from batchgate.policy import options
 from batchgate.policy.amounts import Duration
 from batchgate.policy.load import PolicyFile, load_policy
 from batchgate.policy.params import resolve_params
 from batchgate.policy.steps.graph import graph_of
+from batchgate.progress import Progress
 from batchgate.report import Retention, RunReport, StateReport, Trigger
 from batchgate.transform import counts
 
@@ -31,6 +34,8 @@ class Request:
     actor: str
     trigger: Trigger | None = None
     timeout: Duration | None = None
+    bucket: str | None = None
+    """The batch's URL on S3. `batch` is then None until its files are fetched."""
     run_id: str | None = None
     """Given by a server, which names a run before its process begins."""
 
@@ -38,7 +43,7 @@ class Request:
     def of(
         cls,
         policy: Path,
-        batch: Path | None,
+        batch: str | os.PathLike[str] | None,
         reference_date: date | str | None,
         params: Mapping[str, object],
         resuming: Resuming,
@@ -48,8 +53,24 @@ class Request:
         file = load_policy(policy)
         reference.resolve(reference_date, file.policy.timezone)
         resuming = resuming.fitted_to(file.policy)
-        folder = _batch_folder(file, batch, resuming.rejudge)
-        return cls(file, folder, reference_date, resolve_params(file.policy, params), resuming, actor)
+        place = _batch_place(file, batch, resuming.rejudge)
+        folder, url = (None, place) if isinstance(place, str) else (place, None)
+        return cls(file, folder, reference_date, resolve_params(file.policy, params), resuming, actor, bucket=url)
+
+    @contextmanager
+    def fetched(self, mirror: Path, progress: Progress) -> Iterator["Request"]:
+        """With its batch in a folder."""
+        if self.bucket is None:
+            yield self
+            return
+        from batchgate.sources import bucket
+
+        try:
+            with progress.stage("fetch", f"Fetching {self.bucket}"):
+                bucket.fetch(self.bucket, self.policy_file.policy, mirror)
+            yield replace(self, batch=mirror)
+        finally:
+            bucket.tidy(self.policy_file.policy, mirror)
 
     def limited(self, timeout: str | None, trigger: Trigger | None) -> "Request":
         try:
@@ -80,7 +101,7 @@ class Request:
             actor=self.actor,
             trigger=self.trigger,
             started_at=clock.now(),
-            batch=_as_text(self.batch) if self.batch else None,
+            batch=self.bucket or (_as_text(self.batch) if self.batch else None),
             policy_path=_as_text(self.policy_file.path),
             policy_digest=self.policy_file.digest,
             reference_date=moment.day,
@@ -100,12 +121,18 @@ def new_run_id() -> str:
     return f"{clock.now():%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
 
 
-def _batch_folder(file: PolicyFile, given: Path | None, rejudge: bool) -> Path | None:
+def _batch_place(file: PolicyFile, given: str | os.PathLike[str] | None, rejudge: bool) -> Path | str | None:
+    """A folder, or a URL on S3."""
     if all(rejudge and table.is_incremental for table in file.policy.file_tables.values()):
         return None
     if given is None and file.policy.batch is None:
         raise RequestError("Name the batch folder with --batch, or give the policy a default with `batch:`.")
-    folder = (given or file.path.parent / str(file.policy.batch)).resolve()
+    if "://" in (written := str(file.policy.batch if given is None else given)):
+        try:
+            return options.place(written)
+        except ValueError as error:
+            raise RequestError(f"The batch is wrong. {error}") from None
+    folder = (file.path.parent / written if given is None else Path(given)).resolve()
     if not folder.is_dir():
         problem = "is a file" if folder.exists() else "does not exist"
         raise RequestError(f"The batch folder {folder} {problem}. Give --batch the folder that holds the files.")

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
-from batchgate import durable, engine, failures, locks, stopping
+from batchgate import delivery, durable, engine, failures, locks, stopping, unstarted
 from batchgate.case import Case
 from batchgate.controls import Withdrawn, require_may_begin
 from batchgate.errors import LedgerError
@@ -19,12 +19,14 @@ from batchgate.layout import RunFolder
 from batchgate.ledger.reader import RunEnded
 from batchgate.ledger.writer import LedgerWriter
 from batchgate.notify import announce
+from batchgate.policy.load import PolicyFile
 from batchgate.progress import Progress
 from batchgate.publish.commit import BaseMoved, commit_run, finish_unpublished
 from batchgate.publish.recover import recover
 from batchgate.publish.sealed import repeats
 from batchgate.report import Cancelled, RunError, RunReport
 from batchgate.request import Request
+from batchgate.sources.bucket import NotFetched
 from batchgate.steplog import StepLog
 from batchgate.store import Store
 from batchgate.trace.options import Tracing
@@ -33,14 +35,23 @@ from batchgate.trace.recorder import Recorder
 
 def run(store: Store, request: Request, progress: Progress, *, hold: bool, tracing: Tracing | None) -> RunReport:
     deadline = stopping.Deadline(request.timeout)
-
     say_why = partial(progress.say, "Waiting for an earlier run")
     with locks.hold(
         store.layout.dataset_lock(request.dataset), say_why, deadline.require_time if request.timeout else None
     ):
-        report = _run_in_turn(store, request, progress, deadline, hold, tracing)
+        try:
+            with request.fetched(store.layout.mirror(request.dataset), progress) as fetched:
+                report = _run_in_turn(store, fetched, progress, deadline, hold, tracing)
+        except NotFetched as error:
+            if not (
+                failed := unstarted.record(store, request, "failed", RunError(code=error.code, message=str(error)))
+            ):
+                raise
+            report = failed
     try:
         announce(store, request.policy_file.policy.notify, report)
+        if not stopping.was_ended_from_outside(report):
+            report = report.warned(delivery.catch_up(store, report.dataset, report.actor, progress))
     except KeyboardInterrupt:
         raise Cancelled(report) from None
     return report
@@ -57,7 +68,7 @@ def _run_in_turn(
     durable.make_folder(folder.path, mode=0o700)
     with locks.hold(folder.lock):
         durable.write_text(folder.policy, request.policy_file.text)
-        _record_start(store, report)
+        _record_start(store, report, request.policy_file)
         recorder = Recorder(tracing, report) if tracing else None
         try:
             progress.log = StepLog(folder).add
@@ -74,10 +85,13 @@ def _run_in_turn(
         return ledger.report(report.run_id)
 
 
-def _record_start(store: Store, report: RunReport) -> None:
+def _record_start(store: Store, report: RunReport, file: PolicyFile) -> None:
+    places = {name: each.recorded(file.path.parent) for name, each in file.policy.destinations.items()}
+
     def start(ledger: LedgerWriter) -> None:
         require_may_begin(ledger, report.dataset, report.trigger)
         ledger.start_run(report)
+        delivery.declare(ledger, report.dataset, places, report.actor)
 
     try:
         store.ledger.write(start)

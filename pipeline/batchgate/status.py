@@ -1,12 +1,14 @@
 """What is live, and what happened last."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import date, datetime
 from itertools import islice
 from pathlib import Path
 
 from batchgate.layout import Layout
-from batchgate.ledger.reader import LedgerReader, Pause
+from batchgate.ledger.reader import LedgerReader, Pause, StoredDestination
 from batchgate.records import Record
 from batchgate.report import CursorValue, RunSummary, StateReason
 
@@ -25,6 +27,26 @@ class Live(Record):
     database: Path
 
 
+class DestinationStatus(Record):
+    dataset: str
+    name: str
+    kind: str
+    publication: int | None
+    """The last that was delivered whole."""
+    is_lagging: bool
+    problem: str | None
+
+    @classmethod
+    def of(cls, stored: StoredDestination) -> "DestinationStatus":
+        [kind] = json.loads(stored.place)
+        return cls(kind=kind, is_lagging=stored.is_lagging, **asdict(stored))
+
+    @property
+    def in_words(self) -> str:
+        holds = f"has publication {self.publication}" if self.publication else "has nothing yet"
+        return f"lags, and {holds}. {self.problem or ''}".strip() if self.is_lagging else holds
+
+
 class DatasetStatus(Record):
     dataset: str
     publication: int | None
@@ -40,6 +62,7 @@ class DatasetStatus(Record):
     pause: Pause | None
     """Why scheduled runs do not begin."""
     is_archived: bool
+    destinations: tuple[DestinationStatus, ...]
 
 
 def status_of(ledger: LedgerReader, layout: Layout, dataset: str, lagging: str | None) -> DatasetStatus:
@@ -57,6 +80,7 @@ def status_of(ledger: LedgerReader, layout: Layout, dataset: str, lagging: str |
     schedule = ledger.schedule(dataset)
     return DatasetStatus(
         pause=schedule.shown_pause,
+        destinations=tuple(map(DestinationStatus.of, ledger.destinations(dataset))),
         is_archived=schedule.is_archived,
         dataset=dataset,
         publication=live.publication if live else None,

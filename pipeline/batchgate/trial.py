@@ -26,8 +26,11 @@ def try_batch(layout: Layout, request: Request, progress: Progress) -> TrialRepo
     if has_ledger(layout):
         with Store.open(layout).ledger.reading() as ledger:
             past = Past.live(ledger, layout.root, request.dataset)
-    case, report = request.begin(past)
-    with tempfile.TemporaryDirectory(prefix="batchgate-") as temporary:
+    with (
+        tempfile.TemporaryDirectory(prefix="batchgate-") as temporary,
+        request.fetched(Path(temporary, "mirror"), progress) as fetched,
+    ):
+        case, report = fetched.begin(past)
         folder = RunFolder(Path(temporary))
         with judge(case, report, folder, progress) as judged:
             sample = sample_rows(folder, judged.report)

@@ -7,7 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from batchgate import controls, failures, tokens
+from batchgate import controls, delivery, failures, tokens
 from batchgate.actors import actor_of, said
 from batchgate.backup import Backup, back_up
 from batchgate.evidence.query import QueryResult, answer
@@ -22,7 +22,7 @@ from batchgate.publish import commit
 from batchgate.publish.approve import approve
 from batchgate.publish.recover import recover
 from batchgate.report import RunReport, RunSummary, Trigger
-from batchgate.status import DatasetStatus, status_of
+from batchgate.status import DatasetStatus, DestinationStatus, status_of
 from batchgate.store import Store, require_existing
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Workspace:
         from batchgate.trace.options import tracing_of
 
         resuming = Resuming.of(watermarks, full_refresh, rejudge, force)
-        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, resuming, actor_of(actor))
+        request = Request.of(Path(policy), batch, reference_date, params or {}, resuming, actor_of(actor))
         request = request.limited(timeout, Trigger(kind="external") if scheduled else None)
         limits = trace_sample, trace_max_records, trace_max_errors
         tracing = tracing_of(request.policy_file.policy, trace, *limits, trace_keys)
@@ -124,7 +124,7 @@ class Workspace:
         from batchgate.trial import try_batch
 
         resuming = Resuming.of(watermarks, full_refresh, rejudge, force)
-        request = Request.of(Path(policy), _path(batch), reference_date, params or {}, resuming, actor_of(None))
+        request = Request.of(Path(policy), batch, reference_date, params or {}, resuming, actor_of(None))
         with failures.explained():
             return try_batch(self._layout, request, Progress(on_progress))
 
@@ -132,7 +132,21 @@ class Workspace:
         """Publish a held run, or a rejected one with each failed check waived. Its verdict stays as it is."""
         waived = [waive] if isinstance(waive, str) else waive
         with self._open() as store:
-            return approve(store, run, actor_of(actor), said(reason, "reason"), waived)
+            report = approve(store, run, actor_of(actor), said(reason, "reason"), waived)
+            return report.warned(delivery.catch_up(store, report.dataset, actor_of(actor), Progress()))
+
+    def sync(
+        self,
+        dataset: str | None = None,
+        *,
+        destination: str | None = None,
+        force: bool = False,
+        actor: str | None = None,
+        on_progress: Listener | None = None,
+    ) -> list[DestinationStatus]:
+        """Bring destinations to the live publication. `force` sends everything again, over whatever is there."""
+        with self._open() as store:
+            return delivery.sync(store, dataset, actor_of(actor), Progress(on_progress), only=destination, force=force)
 
     def cancel(self, run: str, *, actor: str | None = None, wait_seconds: float = 10) -> RunReport:
         """End a run of any process as `cancelled`, and wait a while for it to stop. It then publishes nothing."""
@@ -299,7 +313,9 @@ class Workspace:
     ) -> Manifest:
         """Publish an earlier publication again: by default the live one's parent. `if_live` is the one to withdraw."""
         with self._open() as store:
-            return commit.roll_back(store, dataset, to, actor_of(actor), said(reason, "reason"), if_live)
+            manifest = commit.roll_back(store, dataset, to, actor_of(actor), said(reason, "reason"), if_live)
+            delivery.catch_up(store, dataset, manifest.actor, Progress())
+            return manifest
 
     def state_show(self, dataset: str, *, table: str | None = None, limit: int | None = 10) -> "DatasetState":
         """Each incremental table's watermark, and the latest `limit` changes."""

@@ -54,6 +54,7 @@ def status(
                 facts.append(
                     ("scheduled runs", text("archived" if each.is_archived else _PAUSES[each.pause], "yellow"))
                 )
+            facts += [(f"to {d.name}", text(d.in_words, "red" if d.is_lagging else "")) for d in each.destinations]
             last = each.last_run
             ending = text(
                 last.outcome + (f", {last.disposition}" if last.disposition else ""), verdict.STYLES[last.outcome]
@@ -123,8 +124,38 @@ def rollback(
             say(f"Consumers see {verdict.describe_live(now.live)}.")
         for name, value in now.watermarks.items():
             say(f"{name} reads on from {'the start' if value is None else value}.")
+        for each in now.destinations:
+            say(text(f"The destination {each.name} {each.in_words}", "yellow" if each.is_lagging else ""))
         if now.pause:
             terminal.suggest("Scheduled runs are held until: ", here.command("schedule", "resume", dataset))
+
+
+def sync(
+    context: typer.Context,
+    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
+    destination: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Send everything again, over whatever is there.")] = False,
+    actor: Actor = None,
+    workspace: WorkspaceDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Bring destinations to the live publication.
+
+    Exits 3 if one still lags. Example: batchgate sync shop
+    """
+    with session(context, workspace, as_json) as here:
+        with terminal.progress() as listener:
+            found = here.workspace.sync(
+                dataset, destination=destination, force=force, actor=actor, on_progress=listener
+            )
+        if as_json:
+            terminal.print_json(found)
+        elif not found:
+            say("There are no destinations. Add `destinations` to a policy, and run it once.")
+        else:
+            for each in found:
+                say(f"{each.dataset}: ", text(f"{each.name} {each.in_words}", "red" if each.is_lagging else "green"))
+    raise typer.Exit(3 if any(each.is_lagging for each in found) else 0)
 
 
 def _distinct(columns: tuple[str, ...]) -> list[str]:

@@ -41,6 +41,8 @@ def publish(
         )
         if waive:
             say(f"The verdict stays {report.outcome}. Consumers see the waiver in audit.checks.")
+        for warning in report.warnings[len(here.workspace.show(report.run_id).warnings) :]:
+            say(text("warning: ", "yellow"), warning)
 
 
 def replay(

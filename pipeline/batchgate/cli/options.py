@@ -26,7 +26,7 @@ Reveal = Annotated[bool, typer.Option("--reveal", help="Show the values of sensi
 Dataset = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name, as in its policy.")]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the part after its dash, or 'last'.")]
 PolicyPath = Annotated[Path, typer.Argument(metavar="POLICY", help="The dataset's YAML policy.")]
-BatchDir = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder with the batch's files.")]
+BatchDir = Annotated[str | None, typer.Option(metavar="DIR", help="The folder with the batch's files, or s3://….")]
 ReferenceDate = Annotated[
     str | None,
     typer.Option(metavar="D", help="The date or time to judge against, such as 2026-10-01. Default: now."),

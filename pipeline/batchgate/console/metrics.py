@@ -18,7 +18,10 @@ _GAUGES: dict[str, tuple[str, Callable[[Card], float | None]]] = {
     "running": ("1 while a run is under way or waits for a place.", lambda card: card.running is not None),
     "awaiting_review": ("Rejected and held runs since the live publication.", lambda card: card.awaiting_review),
     "paused": ("1 while paused, or held after a rollback.", lambda card: card.state in ("paused", "held")),
-    "problem": ("1 while the policy or the schedule cannot be used.", lambda card: card.problem is not None),
+    "problem": (
+        "1 while the policy, the schedule or a destination is at fault.",
+        lambda card: card.problem is not None,
+    ),
     "publication": ("The number of the live publication.", lambda card: card.publication),
     "next_run_timestamp_seconds": ("The next slot.", lambda card: _seconds(card.next_run)),
     "last_run_timestamp_seconds": (

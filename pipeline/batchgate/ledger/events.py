@@ -8,7 +8,7 @@ from batchgate.records import Record
 
 FORMAT = 1
 GENESIS = digests.PREFIX + "0" * 64
-_TELLING = ("outcome", "disposition", "timing", "occasion", "problem", "name", "role")
+_TELLING = ("outcome", "disposition", "timing", "occasion", "destination", "problem", "name", "role")
 
 Kind = Literal[
     "run_started",
@@ -27,6 +27,9 @@ Kind = Literal[
     "resumed",
     "archived",
     "unarchived",
+    "destination_set",
+    "delivered",
+    "delivery_failed",
     "notified",
     "token_created",
     "token_revoked",
@@ -58,6 +61,8 @@ class Event(Record):
         if manifest := self.data.get("manifest"):
             said.append(f"publication {manifest.get('publication')}")
             said += [f"restores {manifest['restores']}"] if manifest.get("restores") else []
+        said += [f"publication {self.data['publication']}"] if self.kind == "delivered" else []
+        said += [self.data["place"] or "removed"] if self.kind == "destination_set" else []
         said += list(self.data.get("state", ())) if self.kind != "run_finished" else []
         said += [wording.count(len(self.data["paths"]), "file")] if self.kind == "pruned" else []
         return ": ".join(part for part in (", ".join(said), self.reason) if part)

@@ -6,6 +6,7 @@ from batchgate.ledger.events import Event
 from batchgate.ledger.reader import LedgerReader
 from batchgate.ledger.schema import (
     datasets,
+    destinations,
     pruned,
     publications,
     runs,
@@ -47,6 +48,8 @@ def apply(con: Connection, event: Event) -> None:
             _move_states(con, event)
         case "state_committed" | "state_reset" | "quarantine_discarded":
             _move_states(con, event)
+        case "destination_set" | "delivered" | "delivery_failed":
+            _move_destination(con, event)
         case "trace_saved":
             saved = {column: event.data[column] for column in ("digest", "sample_exhausted")}
             con.execute(insert(traces).values(**saved, run_id=event.run_id, dataset=event.dataset, seq=event.seq))
@@ -77,6 +80,20 @@ def _schedule_changes(con: Connection, event: Event) -> dict[str, object]:
         case "archived" | "unarchived":
             return {"is_archived": event.kind == "archived"}
     return {}
+
+
+def _move_destination(con: Connection, event: Event) -> None:
+    name, place = event.data["destination"], event.data["place"]
+    is_it = destinations.c.dataset == event.dataset, destinations.c.name == name
+    if event.kind == "destination_set":
+        con.execute(delete(destinations).where(*is_it))
+        if place is not None:
+            con.execute(insert(destinations).values(dataset=event.dataset, name=name, place=place))
+        return
+    arrived = {"publication": event.data["publication"]} if event.kind == "delivered" else {}
+    # The policy may have moved it during the delivery.
+    still_there = update(destinations).where(*is_it, destinations.c.place == place)
+    con.execute(still_there.values(**arrived, problem=event.data.get("problem")))
 
 
 def _move_states(con: Connection, event: Event) -> None:

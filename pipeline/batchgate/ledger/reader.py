@@ -11,6 +11,7 @@ from batchgate.errors import RequestError
 from batchgate.ledger.events import Event
 from batchgate.ledger.schema import (
     datasets,
+    destinations,
     events,
     pruned,
     publications,
@@ -78,6 +79,21 @@ class StoredSchedule:
     def head(self) -> str:
         """What the next scheduled run must follow."""
         return self.last_run or f"event {self.timing_seq}"
+
+
+@dataclass(frozen=True)
+class StoredDestination:
+    dataset: str
+    name: str
+    place: str
+    """The policy's entry for it, as JSON."""
+    publication: int | None
+    problem: str | None
+    live: int | None
+
+    @property
+    def is_lagging(self) -> bool:
+        return self.publication != self.live or self.problem is not None
 
 
 def run_summaries() -> Select[*tuple[Any, ...]]:
@@ -188,6 +204,12 @@ class LedgerReader:
     def schedule(self, dataset: str) -> StoredSchedule:
         row = self.con.execute(select(schedules).where(schedules.c.dataset == dataset)).mappings().first()
         return StoredSchedule(**row) if row else StoredSchedule(dataset)
+
+    def destinations(self, dataset: str | None = None) -> list[StoredDestination]:
+        query = select(destinations, datasets.c.live).join(datasets, datasets.c.name == destinations.c.dataset)
+        query = query.where(destinations.c.dataset == dataset) if dataset else query
+        rows = self.con.execute(query.order_by(destinations.c.dataset, destinations.c.name))
+        return [StoredDestination(**row) for row in rows.mappings()]
 
     def traces(self, dataset: str) -> dict[str, str]:
         """Each one's digest, by run, newest first. Its file may have been removed by hand."""

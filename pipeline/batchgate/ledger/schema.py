@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, MetaData, Table, Text
 
-REVISION = "0004"
+REVISION = "0005"
 
 metadata = MetaData()
 
@@ -91,6 +91,17 @@ schedules = Table(
     Column("pause_seq", Integer, ForeignKey("events.seq")),
     Column("is_archived", Boolean, nullable=False),
 )
+
+destinations = Table(
+    "destinations",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("place", Text, nullable=False),
+    Column("publication", Integer),
+    Column("problem", Text),
+)
+"""Where each dataset goes, what was last delivered there, and why the last attempt failed."""
 
 subjects = Table(
     "subjects",

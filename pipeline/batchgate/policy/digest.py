@@ -14,6 +14,7 @@ _NO_EFFECT = {
     "retention": True,
     "schedule": True,
     "notify": True,
+    "destinations": True,
     "params": {"__all__": {"description"}},
     "steps": {"__all__": {"description"}},
     "pipelines": {"__all__": {"description": True, "steps": {"__all__": {"description"}}}},

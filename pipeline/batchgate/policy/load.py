@@ -1,5 +1,6 @@
 """Read a policy file, and say where it is wrong."""
 
+import re
 import typing
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ _PLAIN_WORDS = {
     "tuple_type": "Expected a list here, such as [a, b].",
     "dict_type": "Expected a mapping here, such as {name: value}.",
     "model_type": "Expected a mapping here, such as {name: value}.",
+    "string_pattern_mismatch": "A name here is up to 50 letters, digits, _ and -.",
     "too_short": "Give at least one.",
     "bool_parsing": "Expected true or false.",
     "int_parsing": "Expected a whole number.",
@@ -61,7 +63,7 @@ def load_policy(path: Path) -> PolicyFile:
         raise document.error([(problem.location, str(problem))]) from None
     except ValidationError as error:
         raise document.error(_explain(details) for details in error.errors()) from None
-    if problems := problems or [*_schedule_problems(policy), *sql_problems(policy)]:
+    if problems := problems or [*_schedule_problems(policy), *_destination_problems(policy), *sql_problems(policy)]:
         raise document.error(problems)
     return PolicyFile(path.absolute(), text, policy, digest_of(policy))
 
@@ -87,8 +89,19 @@ def _schedule_problems(policy: Policy) -> Iterator[Problem]:
         yield ("schedule",), str(error).replace("with --param ", "in `params`, as ").replace("=VALUE", ": VALUE")
     if schedule.after == policy.dataset:
         yield ("schedule", "after"), f"This is a cycle: {policy.dataset} > {policy.dataset}. Name another dataset."
+    if schedule.on_files and "://" in (policy.batch or ""):
+        yield ("schedule", "on_files"), "Only a folder can be watched, and not S3. Use `every`."
     if schedule.on_files and not policy.file_tables:
         yield ("schedule", "on_files"), "No table of this policy is read from files. Use `cron`, `every` or `after`."
+
+
+def _destination_problems(policy: Policy) -> Iterator[Problem]:
+    published = {name: list(table.columns) for name, table in policy.tables.items() if table.publish}
+    for name, destination in policy.destinations.items():
+        if not re.fullmatch(r"\w[\w-]{0,49}", name):
+            yield ("destinations", name), "A destination's name is up to 50 letters, digits, _ and -."
+        elif problem := destination.problem_with(policy.dataset, published):
+            yield ("destinations", name), problem
 
 
 def _blanks(data: object, location: Location) -> Iterator[Problem]:

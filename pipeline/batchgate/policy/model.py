@@ -15,6 +15,7 @@ from pydantic import (
 from batchgate.policy import amounts, names, options
 from batchgate.policy.amounts import Lookback, Span, Tolerance
 from batchgate.policy.calendar import BusinessDays, public_holidays
+from batchgate.policy.destinations import Destination
 from batchgate.policy.rules import ROW_RULES
 from batchgate.policy.schedule import Notify, Schedule
 from batchgate.policy.section import Expression, Param, Section, Texts, Type, Typed, as_text, parsed_by
@@ -203,7 +204,7 @@ class Policy(Section):
     dataset: Annotated[str, AfterValidator(names.dataset)]
     description: str = ""
     timezone: Annotated[str, AfterValidator(options.timezone)] = "UTC"
-    batch: str | None = None
+    batch: Annotated[str, AfterValidator(options.place)] | None = None
     tables: Annotated[dict[str, Table], Field(min_length=1)]
     steps: dict[str, Step] = {}
     pipelines: dict[str, Pipeline] = {}
@@ -216,6 +217,7 @@ class Policy(Section):
     profile: Literal["sample", "full"] = "sample"
     schedule: Schedule | None = None
     notify: Notify | None = None
+    destinations: dict[str, Destination] = {}
 
     @property
     def incremental_tables(self) -> dict[str, Table]:

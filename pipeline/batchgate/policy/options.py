@@ -110,3 +110,15 @@ def weekdays(written: tuple[str, ...]) -> tuple[str, ...]:
 
 def dates(written: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted({ColumnType("date").canonical(day, "UTC") for day in written}))
+
+
+def variable(written: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", written):
+        raise ValueError("Give the name of an environment variable, such as SHOP_URL, and not the URL itself.")
+    return written
+
+
+def place(written: str) -> str:
+    if not written.strip() or ("://" in written and not re.fullmatch(r"s3://[\w.-]+(/[^?#]*)?", written)):
+        raise ValueError("Give a folder, or s3://bucket/prefix. Credentials go in the usual AWS variables.")
+    return written.rstrip("/") or written

@@ -48,12 +48,6 @@ class Schedule(Section):
         return timing.Timing(self.cron, self.every, self.after, self.on_files, zone, starts, ends)
 
 
-def _variable(written: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", written):
-        raise ValueError("Give the name of an environment variable, such as SLACK_WEBHOOK, and not the URL itself.")
-    return written
-
-
 def _occasions(written: tuple[str, ...]) -> tuple[str, ...]:
     for each in written:
         if each not in get_args(Occasion):
@@ -68,7 +62,7 @@ def _console(written: str) -> str:
 
 
 class Notify(Section):
-    url_env: Annotated[str, AfterValidator(_variable)]
+    url_env: Annotated[str, AfterValidator(options.variable)]
     events: Annotated[Texts, AfterValidator(_occasions)] = get_args(Occasion)
     console: Annotated[str, AfterValidator(_console)] | None = None
 

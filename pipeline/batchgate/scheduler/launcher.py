@@ -16,14 +16,15 @@ from typing import IO
 
 from pydantic import ValidationError
 
-from batchgate import stopping
+from batchgate import stopping, unstarted
 from batchgate.controls import Withdrawn
 from batchgate.errors import WorkspaceError
+from batchgate.incremental.start import Resuming
 from batchgate.policy.amounts import Duration
 from batchgate.policy.load import PolicyFile
 from batchgate.publish.recover import DIED, close_dead_runs
 from batchgate.report import RunError, RunReport
-from batchgate.scheduler import unstarted
+from batchgate.request import Request
 from batchgate.scheduler.job import Job
 from batchgate.store import Store
 
@@ -117,7 +118,7 @@ class Launcher:
                     _signal(child, signal.SIGKILL)
                     child.process.wait()
                 self._forget(child)
-            unstarted.record(self._store, *known, "cancelled", stopping.cancelled_by(actor))
+            unstarted.record(self._store, _request(*known), "cancelled", stopping.cancelled_by(actor))
             self._waiting.pop(run_id, None)
             return True
 
@@ -137,7 +138,7 @@ class Launcher:
                 self._forget(child)
             for job, file in self._waiting.values():
                 if job.trigger is None:
-                    unstarted.record(self._store, job, file, "cancelled", None)
+                    unstarted.record(self._store, _request(job, file), "cancelled", None)
             self._waiting.clear()
             close_dead_runs(self._store)
 
@@ -189,14 +190,19 @@ class Launcher:
         return DIED if child.process.returncode else None
 
     def _record_unstarted(self, job: Job, file: PolicyFile, error: RunError) -> None:
-        if unstarted.record(self._store, job, file, "failed", error):
-            with self._store.ledger.reading() as ledger:
-                self._tell(ledger.report(job.run_id))
+        if report := unstarted.record(self._store, _request(job, file), "failed", error):
+            self._tell(report)
 
     def _forget(self, child: _Child) -> None:
         shutil.rmtree(self._store.layout.run(child.job.run_id).scratch, ignore_errors=True)
         child.answer.close()
         del self._children[child.job.run_id]
+
+
+def _request(job: Job, file: PolicyFile) -> Request:
+    """Unchecked, since what was wrong with it may be the very thing to record."""
+    resuming = Resuming.of(None, False, False, False)
+    return Request(file, None, job.reference_date, {}, resuming, job.actor, job.trigger, run_id=job.run_id)
 
 
 def _signal(child: _Child, number: signal.Signals) -> None:

@@ -47,6 +47,7 @@ class _History:
     running: dict[str, str] = field(default_factory=dict)
     awaiting: dict[str, list[str]] = field(default_factory=dict)
     live: dict[str, int] = field(default_factory=dict)
+    undelivered: dict[str, str] = field(default_factory=dict)
 
 
 def cards(here: Console) -> dict[str, Card]:
@@ -68,6 +69,11 @@ def _history(here: Console) -> _History:
                 running | listings.running_datasets(ledger),
                 listings.awaiting_review(ledger),
                 {pointer.dataset: pointer.publication for pointer in ledger.pointers()},
+                {
+                    d.dataset: f"The destination '{d.name}' lags. {d.problem}"
+                    for d in ledger.destinations()
+                    if d.problem
+                },
             )
     except WorkspaceError:
         return _History()
@@ -84,7 +90,7 @@ def _card(here: Console, name: str, entry: Entry | None, history: _History, now:
         name=name,
         description=file.policy.description if file else "",
         state=state,
-        problem=problem,
+        problem=problem or history.undelivered.get(name),
         can_run=file is not None and state != "archived",
         needs_params=bool(
             file and not file.policy.schedule and any(p.default is None for p in file.policy.params.values())

@@ -9,7 +9,7 @@ import re
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
@@ -59,6 +59,9 @@ class Secrets:
         if not self._known:
             return text
         return re.sub("|".join(map(re.escape, sorted(self._known, key=len, reverse=True))), MASK, text)
+
+    def kept_from_logs(self) -> AbstractContextManager[None]:
+        return _scrubbed_logs(self)
 
     @contextmanager
     def guarding(self, what: str) -> Iterator[None]:

@@ -1,0 +1,61 @@
+"""When destinations are brought up to date. A dataset that has none pays nothing for them."""
+
+from collections.abc import Mapping
+
+from batchgate import wording
+from batchgate.errors import LedgerError, RequestError
+from batchgate.ledger.reader import StoredDestination
+from batchgate.ledger.writer import LedgerWriter
+from batchgate.progress import Progress
+from batchgate.status import DestinationStatus
+from batchgate.store import Store
+
+
+def declare(ledger: LedgerWriter, dataset: str, places: Mapping[str, str], actor: str) -> None:
+    """A dataset's destinations are those of its newest run's policy."""
+    known = {each.name: each.place for each in ledger.destinations(dataset)}
+    for name in sorted(known.keys() | places.keys()):
+        if known.get(name) != places.get(name):
+            ledger.append("destination_set", actor, {"destination": name, "place": places.get(name)}, dataset=dataset)
+
+
+def sync(
+    store: Store, dataset: str | None, actor: str, progress: Progress, *, only: str | None, force: bool
+) -> list[DestinationStatus]:
+    """Asks each destination what it holds, whatever the ledger believes."""
+    with store.ledger.reading() as ledger:
+        if dataset is not None:
+            ledger.require_dataset(dataset)
+        known = ledger.destinations(dataset)
+    if force and dataset is None:
+        raise RequestError("--force overwrites what a destination holds, so name the dataset.")
+    if only is not None and only not in (names := {each.name for each in known}):
+        raise RequestError(f"There is no destination '{only}'. {wording.suggestion(only, names)}")
+    _converge(store, [each for each in known if only in (None, each.name)], actor, progress, force)
+    with store.ledger.reading() as ledger:
+        return [DestinationStatus.of(each) for each in ledger.destinations(dataset) if only in (None, each.name)]
+
+
+def catch_up(store: Store, dataset: str, actor: str, progress: Progress) -> tuple[str, ...]:
+    """Contacts only those that lag. Returns a warning for each that still does."""
+    try:
+        with store.ledger.reading() as ledger:
+            lagging = [each for each in ledger.destinations(dataset) if each.is_lagging]
+        problems = _converge(store, lagging, actor, progress, force=False)
+    except (LedgerError, OSError) as error:
+        return (f"The destinations may lag: {error}",)
+    return tuple(
+        f"The destination '{name}' lags. {why} A later run, or `batchgate sync`, catches up."
+        for name, why in problems
+        if why
+    )
+
+
+def _converge(
+    store: Store, chosen: list[StoredDestination], actor: str, progress: Progress, force: bool
+) -> list[tuple[str, str | None]]:
+    if not chosen:
+        return []
+    from batchgate.destinations.converge import converge
+
+    return [(each.name, converge(store, each, actor, progress, force=force)) for each in chosen]

@@ -1,0 +1,118 @@
+"""A folder of Parquet files, local or on S3. Its manifest is written last, and names the files to read."""
+
+import json
+import re
+import shutil
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import fsspec
+
+from batchgate import digests, durable
+from batchgate.destinations.contract import Delivery, DeliveryError, Mark, Target
+from batchgate.manifest import DataFile, Manifest
+from batchgate.policy.destinations import ToParquet
+from batchgate.sources import bucket
+from batchgate.sources.pull.secrets import Secrets
+
+MANIFEST = "manifest.json"
+
+_FORMAT = 1
+_OUR_FILE = re.compile(r"[0-9a-f]{64}\.parquet|\.draft-.*")
+_PUBLIC = {"dataset", "publication", "id", "published_at", "run_id", "reference_date", "policy_digest", "restores"}
+
+
+def connect(place: ToParquet, _dataset: str, _secrets: Secrets) -> Target:
+    return _OnS3(place.path) if "://" in place.path else _Folder(fsspec.filesystem("file"), place.path)
+
+
+class _Folder:
+    def __init__(self, files: Any, root: str) -> None:
+        self._files = files
+        self._root = root
+        self._held: dict[str, Any] | None = None
+
+    def marks(self) -> set[Mark]:
+        try:
+            self._held = json.loads(self._files.cat_file(f"{self._root}/{MANIFEST}"))
+            return {Mark.model_validate(self._held)}
+        except FileNotFoundError:
+            return set()
+        except ValueError:
+            raise DeliveryError(f"It has a {MANIFEST} that batchgate did not write. Name another folder.") from None
+
+    def deliver(self, delivery: Delivery) -> int:
+        wanted = {_name(file): file for table in delivery.manifest.tables.values() for file in table.files}
+        there, sent = self._listing(), 0
+        for name, file in wanted.items():
+            if delivery.is_forced or there.get(name) != (delivery.root / file.path).stat().st_size:
+                self._put(delivery.intact(file), f"data/{name}")
+                sent += file.rows
+        if self._held == (public := _public(delivery.manifest)):
+            return sent
+        (draft := delivery.scratch / MANIFEST).write_text(json.dumps(public, indent=1) + "\n", "utf-8")
+        self._put(draft, MANIFEST)
+        # The files of the publication before stay, for readers that are still on it.
+        before = delivery.previous.tables.values() if delivery.previous else ()
+        kept = wanted.keys() | {_name(file) for table in before for file in table.files}
+        for name in there.keys() - kept:
+            if _OUR_FILE.fullmatch(name):
+                self._files.rm_file(f"{self._root}/data/{name}")
+        return sent
+
+    def explain(self, error: Exception) -> str | None:
+        if isinstance(error, OSError) and error.strerror:
+            return f"{error.strerror}. Check the folder, its disk and its permissions."
+        return None
+
+    def close(self) -> None:
+        pass
+
+    def _listing(self) -> dict[str, int]:
+        try:
+            found = self._files.ls(f"{self._root}/data", detail=True)
+        except FileNotFoundError:
+            return {}
+        return {PurePosixPath(each["name"]).name: each["size"] for each in found}
+
+    def _put(self, source: Path, name: str) -> None:
+        """Whole or not at all."""
+        durable.make_folder((path := Path(self._root, name)).parent)
+        shutil.copyfile(source, draft := path.with_name(f".draft-{path.name}"))
+        durable.sync(draft)
+        durable.install(draft, path)
+
+
+class _OnS3(_Folder):
+    def __init__(self, url: str) -> None:
+        super().__init__(bucket.open_s3(), url.removeprefix("s3://"))
+
+    def explain(self, error: Exception) -> str | None:
+        return bucket.explain(error)
+
+    def _put(self, source: Path, name: str) -> None:
+        self._files.put_file(str(source), f"{self._root}/{name}")
+
+
+def _name(file: DataFile) -> str:
+    return f"{file.digest.removeprefix(digests.PREFIX)}.parquet"
+
+
+def _public(manifest: Manifest) -> dict[str, Any]:
+    """Without the workspace's private files and state."""
+    tables = {
+        name: {
+            "columns": [column.model_dump() for column in table.columns],
+            "files": [
+                {"path": f"data/{_name(file)}", "digest": file.digest, "rows": file.rows} for file in table.files
+            ],
+        }
+        for name, table in manifest.tables.items()
+    }
+    waivers = [waiver.model_dump() for waiver in manifest.waivers.values()]
+    return {
+        "format": _FORMAT,
+        **manifest.model_dump(mode="json", include=_PUBLIC),
+        "waivers": waivers,
+        "tables": tables,
+    }

@@ -1,0 +1,198 @@
+"""PostgreSQL: a view for each table, over rows that are deleted and inserted in one transaction.
+
+Swapping tables would deadlock a reader that joins them in the other order, and show an older snapshot no rows.
+"""
+
+import json
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+
+from batchgate import digests, quoting
+from batchgate.destinations.contract import Delivery, DeliveryError, Mark, Target, url_from
+from batchgate.destinations.row_changes import IDENTITY, changes_of, whole_of
+from batchgate.manifest import PublishedTable
+from batchgate.policy.destinations import POSTGRES_NAME_BYTES, ToPostgres
+from batchgate.report import ColumnSchema
+from batchgate.sources.pull.secrets import Secrets
+
+_TYPES = {"integer": "bigint", "float": "double precision"}
+_SWAP_SECONDS = 30
+_STATES = {
+    "42501": "The user may not write there. Grant CREATE on the database or the schema.",
+    "42P07": "The schema has a table or view of the same name. Move it, or name another `schema`.",
+    "2BP01": "A table's columns changed, and another view depends on it. Drop that view until this is through.",
+    "55P03": "Readers kept a table whose columns changed busy. Try again at a quieter moment.",
+    "22": "It cannot hold one of the values, such as text with a NUL. Clean that in a step.",
+}
+
+Views = dict[str, list[list[str]]]
+"""Each table's columns, as names and types."""
+
+
+def connect(place: ToPostgres, dataset: str, secrets: Secrets) -> Target:
+    url = url_from(place.url_env, secrets).replace("postgresql+psycopg://", "postgresql://")
+    return _Schema(url, place.schema_name or dataset)
+
+
+class _Schema:
+    def __init__(self, url: str, schema: str) -> None:
+        self._url = url
+        self._schema = schema
+        self._marker = quoting.name(schema, "_bg_publication")
+        self._opened: psycopg.Connection | None = None
+
+    @property
+    def _con(self) -> psycopg.Connection:
+        if self._opened is None:
+            usual: dict[str, Any] = {"connect_timeout": 15, "keepalives_idle": 30, "application_name": "batchgate"}
+            settings: dict[str, Any] = usual | conninfo_to_dict(self._url) | {"client_encoding": "utf8"}
+            self._opened = psycopg.connect(**settings, autocommit=True)
+        return self._opened
+
+    def marks(self) -> set[Mark]:
+        return set(filter(None, [self._held()[0]]))
+
+    def deliver(self, delivery: Delivery) -> int:
+        tables = delivery.manifest.tables
+        self._make_room(tables)
+        with self._con.transaction():
+            # Readers never take this lock, and a second writer waits on it.
+            self._run(f"LOCK {self._marker} IN EXCLUSIVE MODE")
+            mark, views = self._held()
+            is_as_expected = delivery.previous is not None and mark == Mark.of(delivery.previous)
+            before = delivery.previous.tables if delivery.previous and is_as_expected else {}
+            sent = sum(self._send(delivery, name, table, before.get(name)) for name, table in tables.items())
+            for name in views.keys() - tables.keys():
+                self._run(f"DELETE FROM {self._storage(name)}")
+            wanted = {name: [[c.name, c.type] for c in table.columns] for name, table in tables.items()}
+            self._run(f"DELETE FROM {self._marker}")
+            values = (*delivery.mark.model_dump().values(), delivery.manifest.reference_date, json.dumps(wanted))
+            self._con.execute(f"INSERT INTO {self._marker} VALUES (%s, %s, %s, %s, %s)".encode(), values)
+            self._swap_views(views, wanted, tables)
+        return sent
+
+    def explain(self, error: Exception) -> str | None:
+        if state := getattr(error, "sqlstate", None):
+            return _STATES.get(state) or _STATES.get(state[:2]) or f"PostgreSQL answered with the error {state}."
+        if isinstance(error, psycopg.Error):
+            return "It could not be reached, or refused the user. Check the URL, and that the server is running."
+        return None
+
+    def close(self) -> None:
+        if self._opened:
+            self._opened.close()
+
+    def _run(self, statement: str) -> psycopg.Cursor[Any]:
+        return self._con.execute(statement.encode())
+
+    def _exists(self, function: str, name: str) -> bool:
+        return self._con.execute(f"SELECT {function}(%s) IS NOT NULL".encode(), [name]).fetchall() == [(True,)]
+
+    def _held(self) -> tuple[Mark | None, Views]:
+        if self._exists("to_regclass", self._marker):
+            for dataset, number, id_, views in self._run(f"SELECT dataset, publication, id, views FROM {self._marker}"):
+                return Mark(dataset=dataset, publication=number, id=id_), views
+        return None, {}
+
+    def _storage(self, table: str) -> str:
+        return quoting.name(self._schema, _fitted(f"_bg_rows {table}"))
+
+    def _make_room(self, tables: dict[str, PublishedTable]) -> None:
+        """Each statement is its own transaction and locks one table, so none can deadlock. No view changes yet."""
+        if not self._exists("to_regnamespace", quoting.name(self._schema)):
+            self._run(f"CREATE SCHEMA {quoting.name(self._schema)}")
+        marks = "dataset text, publication bigint, id text, reference_date date, views json"
+        self._run(f"CREATE TABLE IF NOT EXISTS {self._marker} ({marks})")
+        for name, table in tables.items():
+            self._run(f"CREATE TABLE IF NOT EXISTS {self._storage(name)} ({IDENTITY} uuid)")
+            has = {
+                column.name for column in self._run(f"SELECT * FROM {self._storage(name)} LIMIT 0").description or ()
+            }
+            new = [
+                f"ADD {quoting.name(_stored(c))} {_TYPES.get(c.type, c.type)}"
+                for c in table.columns
+                if _stored(c) not in has
+            ]
+            if new:
+                self._yielding([f"ALTER TABLE {self._storage(name)} {', '.join(new)}"], 500)
+
+    def _send(self, delivery: Delivery, name: str, table: PublishedTable, before: PublishedTable | None) -> int:
+        storage = self._storage(name)
+        columns = quoting.names([IDENTITY, *map(_stored, table.columns)])
+        if before and (changes := changes_of(delivery, before, table)):
+            removed = sent = 0
+            if changes.removed.rows:
+                self._run(f"CREATE TEMPORARY TABLE _bg_gone ({IDENTITY} uuid, times bigint) ON COMMIT DROP")
+                sent = self._copy("_bg_gone", changes.removed.chunks())
+                # Equal rows share an identity, and only so many of them go.
+                numbered = f"SELECT r.ctid AS at, times, row_number() OVER (PARTITION BY {IDENTITY}) AS n"
+                doomed = (
+                    f"SELECT at FROM ({numbered} FROM {storage} r JOIN _bg_gone USING ({IDENTITY})) x WHERE n <= times"
+                )
+                removed = self._run(f"DELETE FROM {storage} WHERE ctid = ANY(ARRAY({doomed}))").rowcount
+                self._run("DROP TABLE _bg_gone")
+            sent += self._copy(f"{storage} ({columns})", changes.added.chunks())
+            is_exact = before.rows - removed + changes.added.rows == table.rows
+            # Otherwise someone has changed the rows there.
+            if is_exact and self._run(f"SELECT count(*) FROM {storage}").fetchall() == [(table.rows,)]:
+                return sent
+        self._run(f"DELETE FROM {storage}")
+        if (sent := self._copy(f"{storage} ({columns})", whole_of(delivery, table).chunks())) != table.rows:
+            raise DeliveryError(f"It took {sent:,} of the {table.rows:,} rows of '{name}'. Check for a trigger there.")
+        return sent
+
+    def _copy(self, into: str, chunks: Iterable[bytes]) -> int:
+        with self._con.cursor() as cursor:
+            with cursor.copy(f"COPY {into} FROM STDIN (FORMAT csv)".encode()) as copy:
+                for chunk in chunks:
+                    copy.write(chunk)
+            return cursor.rowcount
+
+    def _swap_views(self, held: Views, wanted: Views, tables: dict[str, PublishedTable]) -> None:
+        """Only for tables whose columns changed. It comes last, since readers wait for it."""
+        statements = [f"DROP VIEW IF EXISTS {quoting.name(self._schema, name)}" for name in held.keys() - wanted.keys()]
+        for name, columns in wanted.items():
+            view, had = quoting.name(self._schema, name), held.get(name)
+            shown = ", ".join(f"{quoting.name(_stored(c))} AS {quoting.name(c.name)}" for c in tables[name].columns)
+            definition = f"VIEW {view} AS SELECT {shown} FROM {self._storage(name)}"
+            if had is None or not self._exists("to_regclass", view):
+                statements.append(f"CREATE {definition}")
+            elif had != columns:
+                # Where columns are only added, the view keeps its grants and whatever depends on it.
+                is_wider = columns[: len(had)] == had
+                statements.append(
+                    f"CREATE OR REPLACE {definition}" if is_wider else f"DROP VIEW {view}; CREATE {definition}"
+                )
+        if statements:
+            [(patience,)] = self._run("SELECT setting::int FROM pg_settings WHERE name = 'deadlock_timeout'").fetchall()
+            self._yielding(statements, max(patience // (2 * len(statements)), 1))
+
+    def _yielding(self, statements: Sequence[str], wait_ms: int) -> None:
+        """Gives its locks up, and tries again, before PostgreSQL would end a reader to break a deadlock."""
+        deadline, turn = time.monotonic() + _SWAP_SECONDS, list(statements)
+        while True:
+            try:
+                with self._con.transaction():
+                    self._run(f"SET LOCAL lock_timeout = {wait_ms}; {'; '.join(turn)}")
+                return
+            except errors.LockNotAvailable:
+                if time.monotonic() > deadline:
+                    raise
+                turn.append(turn.pop(0))
+                time.sleep(0.05)
+
+
+def _stored(column: ColumnSchema) -> str:
+    """A column of another type is another column, so no table is ever rewritten under its readers."""
+    return _fitted(f"{column.name} {column.type}")
+
+
+def _fitted(name: str) -> str:
+    if len(raw := name.encode()) <= POSTGRES_NAME_BYTES:
+        return name
+    return f"{raw[: POSTGRES_NAME_BYTES - 13].decode(errors='ignore')} {digests.of_text(name)[-12:]}"

@@ -1,0 +1,72 @@
+"""Which rows differ between two versions of a table, as CSV. Only the files that differ are read."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from batchgate import engine, quoting
+from batchgate.destinations.contract import Delivery
+from batchgate.manifest import DataFile, PublishedTable
+
+IDENTITY = "_bg_identity"
+"""128 bits of the row's SHA-256. It is the first field."""
+
+
+@dataclass(frozen=True)
+class Csv:
+    path: Path
+    rows: int
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            yield from iter(lambda: file.read(2**20), b"")
+
+
+@dataclass(frozen=True)
+class Changes:
+    added: Csv
+    removed: Csv
+    """Each identity, and how many of its rows go."""
+
+
+def whole_of(delivery: Delivery, table: PublishedTable) -> Csv:
+    return _written(delivery, "whole", _identified(delivery, table, list(table.files)))
+
+
+def changes_of(delivery: Delivery, before: PublishedTable, after: PublishedTable) -> Changes | None:
+    """None where it cannot be told, or where the whole table is no more to send."""
+    old, new = _only_in(before, after), _only_in(after, before)
+    is_comparable = [(c.name, c.type) for c in before.columns] == [(c.name, c.type) for c in after.columns]
+    if not is_comparable or not all((delivery.root / file.path).exists() for file in old):
+        return None
+    for name, table, files in (("old", before, old), ("new", after, new)):
+        delivery.con.execute(f"CREATE OR REPLACE VIEW {name} AS {_identified(delivery, table, files)}")
+    signed = f"SELECT {IDENTITY}, 1 AS sign FROM new UNION ALL SELECT {IDENTITY}, -1 FROM old"
+    net = f"SELECT {IDENTITY}, sum(sign)::BIGINT AS _bg_times FROM ({signed}) GROUP BY ALL HAVING _bg_times <> 0"
+    delivery.con.execute(f"CREATE OR REPLACE TABLE net AS {net}")
+    if engine.value(delivery.con, "SELECT coalesce(sum(abs(_bg_times)), 0) FROM net") > after.rows:
+        return None
+    surplus = f"FROM new JOIN net USING ({IDENTITY}) WHERE _bg_times > 0"
+    added = f"SELECT new.* {surplus} QUALIFY row_number() OVER (PARTITION BY {IDENTITY}) <= _bg_times"
+    removed = f"SELECT {IDENTITY}, -_bg_times FROM net WHERE _bg_times < 0"
+    return Changes(_written(delivery, "added", added), _written(delivery, "removed", removed))
+
+
+def _only_in(table: PublishedTable, other: PublishedTable) -> list[DataFile]:
+    by_digest = {file.digest: file for file in table.files}
+    surplus = Counter(file.digest for file in table.files) - Counter(file.digest for file in other.files)
+    return [by_digest[digest] for digest in surplus.elements()]
+
+
+def _identified(delivery: Delivery, table: PublishedTable, files: list[DataFile]) -> str:
+    names = [quoting.name(column.name) for column in table.columns]
+    identity = f"left(sha256(to_json([{', '.join(f'{name}::VARCHAR' for name in names)}])), 32)"
+    if not files:
+        return f"SELECT '' AS {IDENTITY}, {', '.join(f'NULL AS {name}' for name in names)} WHERE FALSE"
+    return f"SELECT {identity} AS {IDENTITY}, * FROM ({delivery.rows_of(table, files)})"
+
+
+def _written(delivery: Delivery, name: str, query: str) -> Csv:
+    path = delivery.scratch / f"{name}.csv"
+    return Csv(path, engine.value(delivery.con, f"COPY ({query}) TO {quoting.text(path)} (FORMAT csv, HEADER false)"))

@@ -1,0 +1,95 @@
+"""The shape of `destinations`. It is recorded in the ledger, so it holds no secret."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, model_validator
+
+from batchgate.policy import options
+from batchgate.policy.section import Section
+
+Variable = Annotated[str, AfterValidator(options.variable)]
+Name = Annotated[str, Field(pattern=r"^\w[\w-]{0,49}$")]
+
+POSTGRES_NAME_BYTES = 63
+
+
+class _OnAServer(Section):
+    url_env: Variable
+
+    @model_validator(mode="before")
+    @classmethod
+    def _holds_no_url(cls, given: object) -> object:
+        if isinstance(given, str) or (isinstance(given, dict) and "url" in given):
+            raise ValueError(
+                "A URL may hold a password. Put it in an environment variable, and name that in `url_env`."
+            )
+        return given
+
+
+class ToPostgres(_OnAServer):
+    schema_name: Annotated[Name | None, Field(alias="schema")] = None
+
+
+class ToOpenSearch(_OnAServer):
+    prefix: Name | None = None
+
+
+class ToIceberg(Section):
+    catalog: Name
+    namespace: Name | None = None
+
+
+class ToParquet(Section):
+    path: Annotated[str, AfterValidator(options.place)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_a_bare_path(cls, given: object) -> object:
+        return {"path": given} if isinstance(given, str) else given
+
+
+class Destination(Section):
+    postgres: ToPostgres | None = None
+    iceberg: ToIceberg | None = None
+    opensearch: ToOpenSearch | None = None
+    parquet: ToParquet | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> "Destination":
+        if len(self.model_fields_set) != 1:
+            raise ValueError(f"Give exactly one of {', '.join(Destination.model_fields)}.")
+        return self
+
+    @property
+    def kind(self) -> str:
+        [kind] = self.model_fields_set
+        return kind
+
+    def recorded(self, home: Path) -> str:
+        """So that a rollback or a sync needs no policy. `home` is the policy's folder."""
+        own = self
+        if self.parquet and "://" not in self.parquet.path:
+            own = Destination(parquet=ToParquet(path=str((home / self.parquet.path).resolve())))
+        return own.model_dump_json(by_alias=True, exclude_none=True)
+
+    def problem_with(self, dataset: str, tables: dict[str, list[str]]) -> str | None:
+        """A name that it would cut short, or could not take. `tables` gives the published ones' columns."""
+        columns = [column for each in tables.values() for column in each]
+        if self.postgres:
+            for name in (self.postgres.schema_name or dataset, *tables, *columns):
+                if len(name.encode()) > POSTGRES_NAME_BYTES:
+                    return f"PostgreSQL would cut '{name}' to {POSTGRES_NAME_BYTES} bytes. Shorten it."
+        if self.opensearch:
+            for name in (f"{self.opensearch.prefix or dataset}-{table}" for table in tables):
+                if not re.fullmatch(r"[^\W_][\w-]{0,199}", name, re.ASCII):
+                    return f"'{name}' cannot name an index. Use ASCII letters, digits, _ and -, and begin with no _."
+            for name in columns:
+                if name.startswith("_") or "." in name:
+                    return f"OpenSearch gives a dot, or a leading _, a meaning of its own. Rename '{name}' in a step."
+        if self.iceberg and (
+            odd := [name for name in (*tables, *columns) if not re.fullmatch(r"[^\W\d]\w*", name, re.ASCII)]
+        ):
+            return f"Iceberg would spell '{odd[0]}' differently in its files. Rename it to ASCII letters, digits and _."
+        return None

@@ -1,0 +1,114 @@
+"""A batch on S3. Its files are copied to a folder, and read from there like any other."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from batchgate import digests, durable
+from batchgate.errors import BatchgateError, RequestError
+from batchgate.policy.model import Policy, Table
+from batchgate.sources.folder import is_clutter, is_named_for
+
+_OPTIONS = {
+    "use_listings_cache": False,
+    "skip_instance_cache": True,
+    "config_kwargs": {"connect_timeout": 15, "read_timeout": 120, "retries": {"max_attempts": 1}},
+}
+
+
+class NotFetched(BatchgateError):
+    code = "source"
+
+
+def open_s3() -> Any:
+    """Credentials and the endpoint come from the usual AWS settings."""
+    import fsspec
+
+    files = fsspec.filesystem("s3", **_OPTIONS)
+    files.retries = 2
+    return files
+
+
+def explain(error: Exception) -> str | None:
+    if isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
+        return "S3 refused the credentials, or there are none. Check the AWS variables and the bucket's policy."
+    if isinstance(error, FileNotFoundError):
+        return "The bucket does not exist, or a file has just gone. Check the path."
+    return "S3 could not be reached. Check the network." if "Connect" in type(error).__name__ else None
+
+
+def fetch(url: str, policy: Policy, mirror: Path) -> None:
+    """Make `mirror` hold the files that the policy's tables could take, as they are now."""
+    try:
+        _fetch(open_s3(), url.removeprefix("s3://").rstrip("/"), policy, mirror)
+    except ImportError:
+        raise RequestError("Reading from S3 needs s3fs. Install it with: pip install 'batchgate[s3]'") from None
+    except NotFetched:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            raise
+        cause = explain(error) or f"It failed on {type(error).__name__}. Try again."
+        raise NotFetched(f"Cannot read the batch {url}. {cause}") from None
+
+
+def tidy(policy: Policy, mirror: Path) -> None:
+    """Only a drop folder's files stay, so that each is fetched once."""
+    growing = {name: table for name, table in policy.file_tables.items() if table.is_incremental}
+    for path in _files_in(mirror):
+        if not _is_wanted(path.relative_to(mirror).as_posix(), growing):
+            path.unlink()
+    if not growing:
+        shutil.rmtree(mirror, ignore_errors=True)
+
+
+def _fetch(files: Any, root: str, policy: Policy, mirror: Path) -> None:
+    def listing() -> dict[str, str]:
+        found = {key.removeprefix(f"{root}/"): about for key, about in files.find(root, detail=True).items()}
+        return {
+            name: f"{root} {about['ETag']} {about['size']}"
+            for name, about in found.items()
+            if about["type"] == "file" and all(name.split("/")) and _is_wanted(name, policy.file_tables)
+        }
+
+    # An empty prefix is an empty batch, but a mistyped bucket is not.
+    files.info(root.partition("/")[0])
+    durable.make_folder(mirror, mode=0o700)
+    durable.make_folder(versions := mirror / ".versions", mode=0o700)
+    there, has_fetched = listing(), False
+    for path in _files_in(mirror):
+        if path.relative_to(mirror).as_posix() not in there:
+            path.unlink()
+    for name, version in there.items():
+        note, path = versions / digests.of_text(name).removeprefix(digests.PREFIX), mirror / name
+        with suppress(FileNotFoundError):
+            if path.exists() and note.read_text("utf-8") == version:
+                continue
+        note.unlink(missing_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        files.get_file(f"{root}/{name}", str(path))
+        durable.sync(path)
+        note.write_text(version, "utf-8")
+        has_fetched = True
+    if has_fetched and listing() != there:
+        raise NotFetched(f"The batch s3://{root} changed while it was being read. Run again once it is complete.")
+
+
+def _is_wanted(name: str, tables: dict[str, Table]) -> bool:
+    """It may say yes too often, since the folder is searched again. `..` counts as clutter."""
+    from fsspec.utils import glob_translate
+
+    for table_name, table in () if is_clutter(name) else tables.items():
+        if pattern := table.source.file if table.source else None:
+            if name == pattern or re.match(glob_translate(pattern.removeprefix("./")), name, re.IGNORECASE):
+                return True
+        elif is_named_for(table_name, name):
+            return True
+    return False
+
+
+def _files_in(mirror: Path) -> Iterable[Path]:
+    return [path for path in mirror.rglob("*") if path.is_file() and path.parent != mirror / ".versions"]

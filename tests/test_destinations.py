@@ -1,0 +1,291 @@
+"""One contract for every kind of destination, each against the real thing."""
+
+import csv
+import io
+import shutil
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psycopg
+import pytest
+
+import outlets
+import services
+from batchgate import PolicyError, Workspace
+from batchgate.destinations.contract import Delivery
+from batchgate.sources import bucket
+from postgres import execute, running_server
+
+TWO = "t: {columns: {id: integer, v: text}}, u: {columns: {id: integer, v: text}}"
+MERGED = "t: {mode: merge, key: id, delete_marker: gone, columns: {id: integer, v: text, gone: boolean}}"
+AWKWARD = {
+    "text": ['a,"b"\r\nc', "\\.", "\\N", "é😀 %s"],
+    "integer": ["9223372036854775807", "-9223372036854775808"],
+    "float": ["0.1", "-0.0", "1e308", "5e-324", "nan", "-inf"],
+    "decimal(38,10)": ["1234567890123456789012345678.0123456789"],
+    "decimal(5,2)": ["-0.10"],
+    "boolean": ["true", "false"],
+    "date": ["0001-01-01", "9999-12-31"],
+    "time": ["23:59:59.999999"],
+    "timestamp": ["2026-10-01 06:00:00.000001"],
+    "timestamptz": ["2026-10-25 02:30:00+02:00"],
+    "json": ['{"b": 1.10, "a": [null]}'],
+}
+
+# One worker takes them all, so that each server starts once.
+pytestmark = pytest.mark.xdist_group("destinations")
+
+
+def _served(kind):
+    with tempfile.TemporaryDirectory(prefix="batchgate-server-") as folder, kind(Path(folder)).running() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def opensearch():
+    yield from _served(services.OpenSearch)
+
+
+@pytest.fixture(scope="module")
+def seaweedfs():
+    yield from _served(services.SeaweedFs)
+
+
+@pytest.fixture(scope="module")
+def database():
+    with running_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["postgres", "iceberg", "opensearch", "s3", "folder"])
+def to(request, p, monkeypatch):
+    if request.param == "folder":
+        return outlets.Folder(p.root)
+    server = request.getfixturevalue({"opensearch": "opensearch", "s3": "seaweedfs"}.get(request.param, "database"))
+    server.start()
+    if request.param == "iceberg":
+        return outlets.Iceberg(server, monkeypatch, p.root)
+    return {"postgres": outlets.Postgres, "opensearch": outlets.Search, "s3": outlets.Bucket}[request.param](
+        server, monkeypatch
+    )
+
+
+def only(*kinds):
+    return pytest.mark.parametrize("to", kinds, indirect=True)
+
+
+def declare(p, to, tables=TWO, top=""):
+    p.declare(tables, f"{top}\ndestinations: {{out: {{{to.entry}}}}}")
+
+
+def both(value):
+    return dict.fromkeys(["t.csv", "u.csv"], f"id,v\n1,{value}\n")
+
+
+def require_equal(p, to):
+    [status] = p.workspace.status()
+    assert [(each.publication, each.problem) for each in status.destinations] == [(status.publication, None)]
+    held = to.tables()
+    assert held.keys() == status.live.rows.keys()
+    for name, (columns, rows) in held.items():
+        names, types, *_ = zip(*p.read(f"DESCRIBE published.{name}"), strict=True)
+        assert columns in (None, list(names)) and outlets.as_text(rows, types) == sorted(p.rows(name), key=repr)
+
+
+def sent(p):
+    return [event.data["rows_sent"] for event in p.workspace.audit_log() if event.kind == "delivered"]
+
+
+def test_every_value_arrives_as_it_is(p, to):
+    declare(p, to, f"t: {{columns: {{{', '.join(f'c{n}: {kind!r}' for n, kind in enumerate(AWKWARD))}}}}}")
+    rows = [[cells[n] if n < len(cells) else None for cells in AWKWARD.values()] for n in range(6)]
+    csv.writer(text := io.StringIO()).writerows([[f"c{n}" for n in range(len(AWKWARD))], *rows])
+    report = p.run({"t.csv": text.getvalue()})
+    assert report.published and report.warnings == ()
+    require_equal(p, to)
+
+
+def test_it_gets_only_what_is_committed_and_follows_every_change(p, to):
+    declare(p, to)
+    p.run(both("a"))
+    held = p.run(both("b"), hold=True)
+    assert p.run({"t.csv": "id,v\nx,c\n"}).outcome == "rejected" and len(sent(p)) == 1
+    require_equal(p, to)
+    p.workspace.publish(held.run_id, reason="fine")
+    require_equal(p, to)
+    declare(p, to, "t: {columns: {new: date, id: text}}, w: {min_rows: 0, columns: {id: integer}}")
+    p.run({"t.csv": "new,id\n2026-10-01,007\n2026-10-01,007\n", "w.csv": "id\n"})
+    require_equal(p, to)
+    p.workspace.rollback("d", reason="wrong")
+    require_equal(p, to)
+    assert p.json("sync")[0]["publication"] == 4 and len(sent(p)) == 4 and p.workspace.audit_verify().ok
+
+
+def test_increments_and_a_prune(p, to):
+    log = "u: {mode: append, from: {file: 'u*.csv'}, columns: {id: integer}}"
+    declare(p, to, f"{MERGED}, {log}", "retention: {runs: 1, publications: 1, grace_minutes: 0}")
+    p.run({"t.csv": "id,v,gone\n" + "".join(f"{n},a,false\n" for n in range(50)), "u0.csv": "id\n" + "1\n" * 20})
+    for number, row in enumerate(["1,b,false", "2,,true", "77,c,false"], 1):
+        p.run({"t.csv": f"id,v,gone\n{row}\n", f"u{number}.csv": "id\n" + "1\n" * number})
+    assert p.workspace.prune().paths
+    require_equal(p, to)
+    p.workspace.rollback("d", reason="wrong")
+    require_equal(p, to)
+    if isinstance(to, outlets.Postgres):
+        assert sent(p) == [70, 2 + 1, 1 + 2, 1 + 3, 1 + 1]
+    if isinstance(to, outlets.Iceberg):
+        table = to.table("t")
+        assert [table.scan(snapshot_id=s.snapshot_id).to_arrow().num_rows for s in table.snapshots()] == [
+            50,
+            50,
+            49,
+            50,
+            49,
+        ]
+
+
+@only("postgres", "iceberg", "opensearch", "s3")
+def test_one_that_is_stopped_during_a_publication_catches_up(p, to, monkeypatch, caplog):
+    declare(p, to)
+    p.run(both("a"))
+    intact, files = Delivery.intact, []
+
+    def stop_at_the_second_table(delivery, file):
+        if file.run_id != first and files.append(file.digest) is None and len(set(files)) == 2:
+            to.server.stop()
+        return intact(delivery, file)
+
+    first = p.workspace.runs()[0].run_id
+    with monkeypatch.context() as faulty:
+        faulty.setattr(Delivery, "intact", stop_at_the_second_table)
+        report = p.run({"t.csv": "id,v\n1,b\n", "u.csv": "id,v\n2,c\n"})
+    assert report.publication == 2 and "The destination 'out' lags" in report.warnings[0] and p.rows() == [("1", "b")]
+    assert "lags, and has publication 1" in p.cli("status").output and p.json("sync", exit=3)[0]["is_lagging"]
+    to.server.start()
+    if not isinstance(to, outlets.Iceberg):
+        assert [str(rows[0][1]) for _, rows in to.tables().values()] == ["a", "a"]
+    assert p.run({"t.csv": "id,v\n1,b\n", "u.csv": "id,v\n2,c\n"}).warnings == ()
+    require_equal(p, to)
+    kept = b"".join(path.read_bytes() for path in p.workspace.path.rglob("*") if path.is_file())
+    assert to.secret.encode() not in kept and to.secret not in caplog.text + report.warnings[0]
+
+
+def test_a_folder_that_cannot_be_written_lags_and_keeps_other_files(p):
+    declare(p, to := outlets.Folder(p.root))
+    to.root.write_text("in the way")
+    assert "Not a directory" in p.run(both("a")).warnings[0]
+    to.root.unlink()
+    (to.root / "data").mkdir(parents=True)
+    (to.root / "data" / "mine.parquet").touch()
+    for value in "bcd":
+        p.run(both(value))
+    require_equal(p, to)
+    assert len(list((to.root / "data").iterdir())) == 3 and (to.root / "data" / "mine.parquet").exists()
+
+
+def test_a_copy_of_the_workspace_does_not_overwrite_what_the_original_delivered(p, to):
+    declare(p, to)
+    p.run(both("a"))
+    copy = p.workspace.backup(p.root / "copy").path
+    p.run(both("b"))
+    p.workspace = Workspace(copy)
+    assert "not in this dataset's history" in p.run(both("c")).warnings[0]
+    assert "name the dataset" in p.cli("sync", "--force", exit=2).output
+    p.cli("sync", "d", "--force")
+    require_equal(p, to)
+
+
+@only("s3")
+def test_a_batch_is_read_from_s3_and_a_drop_is_fetched_once(p, to, monkeypatch):
+    p.declare("t: {columns: {id: integer}}, u: {mode: append, from: {file: 'in/*.csv'}, columns: {id: integer}}")
+    url, fetched, open_s3 = f"s3://{to.root}", [], bucket.open_s3
+
+    def watched():
+        get_file = (files := open_s3()).get_file
+        files.get_file = lambda key, path: fetched.append(key) or get_file(key, path)
+        return files
+
+    monkeypatch.setattr(bucket, "open_s3", watched)
+    to.files.pipe({f"{to.root}/{name}": b"id\n1\n" for name in ("T.csv", "in/a.CSV", "other.csv")})
+    assert p.json("run", p.policy, "--batch", url)["batch"] == url
+    to.files.pipe({f"{to.root}/T.csv": b"id\n2\n", f"{to.root}/in/b.csv": b"id\nx\n"})
+    assert "in/b.csv:2" in p.cli("run", p.policy, "--batch", url, exit=1).output
+    to.files.pipe(f"{to.root}/in/b.csv", b"id\n3\n")
+    assert p.run(url).published and (p.rows(), p.rows("u")) == ([("2",)], [("1",), ("3",)])
+    assert sorted(Path(key).name for key in fetched) == ["T.csv"] * 3 + ["a.CSV", "b.csv", "b.csv"]
+    assert (
+        not list(p.workspace.path.glob("mirrors/d/*.csv"))
+        and p.workspace.check(p.policy, batch=url).outcome == "accepted"
+    )
+    assert "does not exist" in p.run("s3://mistyped/x").error.message
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    assert "refused the credentials" in p.run(url).error.message and p.workspace.audit_verify().ok
+
+
+def test_damage_does_not_travel(p):
+    declare(p, to := outlets.Folder(p.root))
+    p.run(both("a"))
+    shutil.rmtree(to.root)
+    [file] = (p.workspace.path / "data" / "d").iterdir()
+    file.chmod(0o644), file.write_bytes(file.read_bytes()[::-1])
+    assert "damaged or gone" in p.cli("sync", exit=3).output and not (to.root / "manifest.json").exists()
+
+
+@only("postgres")
+def test_readers_that_join_in_either_order_see_one_whole_publication(p, to):
+    declare(p, to)
+    p.run(both(0))
+    is_over = threading.Event()
+
+    def read(first, second):
+        seen = set()
+        with psycopg.connect(to.url, autocommit=True, prepare_threshold=None) as con:
+            while not is_over.wait(0.02):
+                query = f"SELECT a.v::text, b.v::text FROM d.{first} a JOIN d.{second} b USING (id), pg_sleep(0.01)"
+                seen.add(tuple(con.execute(query).fetchall()))
+        return seen
+
+    with ThreadPoolExecutor() as pool, psycopg.connect(to.url) as old:
+        old.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"), old.execute("SELECT 1")
+        readers = [pool.submit(read, *order) for order in ("tu", "ut")]
+        try:
+            for value, kind in enumerate(["text", "text", "integer", "integer", "text"], 1):
+                declare(p, to, TWO.replace("text", kind))
+                assert p.run(both(value)).warnings == ()
+        finally:
+            is_over.set()
+        assert old.execute("SELECT t.v, u.v FROM d.t, d.u").fetchall() == [("0", "0")]
+    for reader in readers:
+        assert len(reader.result()) > 3 and reader.result() <= {((str(n), str(n)),) for n in range(6)}
+
+
+@only("postgres")
+def test_rows_that_were_removed_there_are_sent_again_and_others_tables_are_left_alone(p, to):
+    declare(p, to)
+    execute(to.url, "CREATE SCHEMA d; CREATE VIEW d.u AS SELECT 1 AS mine")
+    assert "of the same name" in p.run(both("a")).warnings[0] and execute(to.url, "SELECT mine FROM d.u") == [(1,)]
+    execute(to.url, "DROP VIEW d.u")
+    p.cli("sync")
+    execute(to.url, "DELETE FROM d.t")
+    p.cli("sync")
+    require_equal(p, to)
+
+
+@pytest.mark.parametrize(
+    ("entry", "column", "said"),
+    [
+        ("postgres: {url: 'postgresql://u:s3cret@h/d'}", "v", "may hold a password"),
+        ("parquet: 's3://key:s3cret@bucket'", "v", "usual AWS variables"),
+        ("postgres: {url_env: TO}", "v" * 64, "would cut"),
+        ("opensearch: {url_env: TO}", "a.b", "a meaning of its own"),
+        ("iceberg: {catalog: lake}", "a b", "spell 'a b' differently"),
+        ("postgress: {url_env: TO}", "v", "Did you mean 'postgres'"),
+    ],
+)
+def test_what_a_destination_cannot_take_is_refused_as_the_policy_loads(p, entry, column, said):
+    p.declare(f"t: {{columns: {{'{column}': text}}}}", f"destinations: {{out: {{{entry}}}}}")
+    with pytest.raises(PolicyError) as refusal:
+        p.run({})
+    assert said in str(refusal.value) and "s3cret" not in str(refusal.value)
