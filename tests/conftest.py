@@ -15,9 +15,17 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _own_environment(monkeypatch):
-    for name in ("BATCHGATE_WORKSPACE", "BATCHGATE_ACTOR", "BATCHGATE_PUBLIC_ROOT"):
+def _own_environment(request, monkeypatch):
+    for name in ("BATCHGATE_WORKSPACE", "BATCHGATE_ACTOR", "BATCHGATE_PUBLIC_ROOT", "BATCHGATE_LEDGER"):
         monkeypatch.delenv(name, raising=False)
+    if getattr(request, "param", None) == "postgresql":
+        monkeypatch.setenv("BATCHGATE_LEDGER", request.getfixturevalue("postgres_url"))
+
+
+def pytest_generate_tests(metafunc):
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    if "each_ledger" in marks and "own_ledger" not in marks:
+        metafunc.parametrize("_own_environment", ["sqlite", "postgresql"], indirect=True)
 
 
 @pytest.fixture

@@ -19,8 +19,11 @@ from pathlib import Path
 import sqlalchemy
 
 from batchgate import BatchgateError, Workspace, durable, prune
+from batchgate.layout import Layout
 from batchgate.ledger.writer import LedgerWriter
+from batchgate.store import find_ledger
 from harness import DAY, Project, column
+from postgres import await_dead_sessions
 
 COMMANDS = ("run", "publish", "rollback", "prune")
 FAULTS = ("kill", "disk error")
@@ -30,11 +33,12 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["batchgate.workspace", "batchgate.run", "batchgate.sources.dlt_load", "harness"])
 
 
-def _child(root, verb, options, stop_at, fault, from_commit, steps):
+def _child(root, verb, options, stop_at, fault, from_commit, steps, ledger):
     """A step is the moment before, or after, an fsync, a rename, a link, a removal or a ledger commit.
 
     With `from_commit`, step 1 is the moment before the commit of a publication or of a table's state.
     """
+    os.environ["BATCHGATE_LEDGER"] = ledger
     is_counting = not from_commit
 
     def count_from(name):
@@ -73,7 +77,7 @@ def _child(root, verb, options, stop_at, fault, from_commit, steps):
     for name in ("sync", "install", "hard_link"):
         watch(durable, name)
     watch(prune, "remove")
-    watch(sqlalchemy.Connection, "commit", lambda con: con.connection.dbapi_connection.total_changes)
+    watch(sqlalchemy.Connection, "commit", _has_written)
     try:
         getattr(Workspace(root), verb)(**options)
     except BatchgateError as error:
@@ -82,9 +86,17 @@ def _child(root, verb, options, stop_at, fault, from_commit, steps):
             raise
 
 
+def _has_written(con):
+    if con.dialect.name == "sqlite":
+        return con.connection.dbapi_connection.total_changes
+    return con.exec_driver_sql("SELECT pg_current_xact_id_if_assigned()").scalar()
+
+
 def start(root, verb, options, stop_at=0, fault=None, from_commit=False):
     steps = PROCESSES.Value("i", 0, lock=False)
-    child = PROCESSES.Process(target=_child, args=(root, verb, options, stop_at, fault, from_commit, steps))
+    # The fork server has the environment of the first test that used it.
+    ledger = os.environ.get("BATCHGATE_LEDGER", "")
+    child = PROCESSES.Process(target=_child, args=(root, verb, options, stop_at, fault, from_commit, steps, ledger))
     child.start()
     child.steps = steps
     return child
@@ -135,6 +147,7 @@ class Scene:
         """Returns how many steps it reached."""
         child = self.start(verb, options, stop_at, fault)
         child.join()
+        await_dead_sessions()
         steps = child.steps
         assert child.exitcode == (-signal.SIGKILL if fault == "kill" and 0 < stop_at <= steps.value else 0)
         return steps.value
@@ -147,7 +160,7 @@ class Scene:
         allowed = {before, before if command == "prune" else ((before[0] if before else 0) + 1, value)}
         reached = self.attempt(command, options, stop_at, fault)
         assert self.seen() in allowed
-        if not (self.p.workspace.path / "ledger.sqlite").exists():
+        if find_ledger(Layout(self.p.workspace.path)) is None:
             return reached, 0
         self.require_sound()
         recovery = self.attempt("status", {}, in_recovery_at, "kill") if in_recovery_at else 0

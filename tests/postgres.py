@@ -1,11 +1,13 @@
 """A PostgreSQL server of the tests' own, on loopback and behind a password."""
 
 import itertools
+import os
 import secrets
 import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
@@ -61,3 +63,11 @@ def running_server():
 def _programs():
     found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *filter(None, [shutil.which("initdb")])]
     return Path(found[0]).resolve().parent if found else missing("PostgreSQL")
+
+
+def await_dead_sessions():
+    """The server ends a killed process's session, and so its locks, a moment after the kill."""
+    here = "JOIN pg_database d ON d.oid = database AND datname = current_database()"
+    others = f"SELECT FROM pg_locks {here} WHERE locktype = 'advisory'"
+    while (url := os.environ.get("BATCHGATE_LEDGER")) and execute(url, f"SELECT EXISTS ({others})") == [(True,)]:
+        time.sleep(0.01)

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from batchgate.console.views.graph import NODE_HEIGHT, drawing
@@ -63,6 +64,7 @@ def test_an_empty_install_says_what_to_do_and_a_long_list_has_pages(s):
     assert [len(names(client.get(f"/api/datasets?page={page}").json())) for page in (1, 2, 99)] == [24, 6, 6]
 
 
+@pytest.mark.each_ledger
 def test_the_queue_holds_what_can_still_be_decided(s):
     s.define()
     client = s.client()
@@ -177,6 +179,7 @@ def test_the_graph_has_the_runs_edges_and_final_counts(s):
     assert "no longer kept" in client.get(f"/runs/{report.run_id}").text and s.workspace.audit_verify().ok
 
 
+@pytest.mark.each_ledger
 def test_history_calendar_watermarks_and_metrics(s):
     s.define(top=DAILY, tables=FILES.replace("{columns", "{mode: merge, key: id, watermark: id, columns"))
     s.quick_scheduler("2026-10-28T05:00")
@@ -201,6 +204,7 @@ def test_history_calendar_watermarks_and_metrics(s):
     )
 
 
+@pytest.mark.each_ledger
 def test_every_link_of_every_page_answers(s):
     name = "café"
     s.define(name, DAILY), s.define("never"), s.define("down", tables=FROM_PYTHON), s.flag("broken")

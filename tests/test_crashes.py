@@ -6,6 +6,9 @@ import pytest
 
 from batchgate import durable
 from harness import DAY, column
+from postgres import await_dead_sessions
+
+pytestmark = pytest.mark.each_ledger
 
 # Stops the command at one call, by a signal sent to itself.
 STOPPED = """
@@ -42,6 +45,7 @@ def stop(p):
         command = ["run", p.policy, "--batch", p.batch(batch("new")), "--reference-date", DAY]
         process = p.start(*where, int(how), *command, python=("-c", STOPPED))
         _, errors = process.communicate()
+        await_dead_sessions()
         assert "Traceback" not in errors
         return process.returncode
 

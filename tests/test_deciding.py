@@ -7,6 +7,8 @@ import pytest
 from batchgate import RequestError, replay
 from harness import check, column, observed
 
+pytestmark = pytest.mark.each_ledger
+
 TABLE = "t: {columns: {id: {type: integer, max: 2}, v: {type: integer, min: 0}}}"
 WAIVED = "SELECT id, status, waived_by, waiver_reason FROM audit.checks WHERE waived"
 

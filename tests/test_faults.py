@@ -8,6 +8,8 @@ import pytest
 from batchgate import BatchgateError, Workspace
 from faults import COMMANDS, FAULTS, Scene, sweep
 
+pytestmark = pytest.mark.each_ledger
+
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("command", COMMANDS)
@@ -31,6 +33,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.own_ledger
 def test_a_disk_that_fills_at_any_point_of_a_run(tmp_path, small_disk):
     scene = Scene(tmp_path)
     scene.p.workspace = Workspace(small_disk / "ws")

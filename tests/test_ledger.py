@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 
 from batchgate import BatchgateError
 from batchgate.ledger import schema
-from batchgate.ledger.database import Ledger
+from batchgate.ledger.sqlite import SqliteLedger
 from harness import column
 
 
@@ -49,10 +49,10 @@ def test_events_are_chained_over_their_stored_bytes_and_cannot_be_changed(p, led
 
 def test_the_migrations_build_the_schema_that_a_new_ledger_gets(tmp_path):
     new, migrated = tmp_path / "new.sqlite", tmp_path / "migrated.sqlite"
-    Ledger.create(new)
+    SqliteLedger.create(new)
     migrated.touch()
-    Ledger(migrated).migrate()
-    with Ledger(migrated).reading() as reader:
+    SqliteLedger(migrated).migrate()
+    with SqliteLedger(migrated).reading() as reader:
         assert compare_metadata(MigrationContext.configure(reader.con), schema.metadata) == []
     for query in ("SELECT * FROM alembic_version", "SELECT sql FROM sqlite_master WHERE type = 'trigger' ORDER BY 1"):
         assert sql(new, query) == sql(migrated, query)

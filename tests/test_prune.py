@@ -24,6 +24,7 @@ def test_without_retention_nothing_goes(p):
     assert p.workspace.prune().paths == ()
 
 
+@pytest.mark.each_ledger
 def test_what_is_live_a_rollback_target_or_a_baseline_stays_and_the_rest_goes(p):
     p.declare(TABLE, TIGHT)
     reports = [p.run(column(value)) for value in (1, -1, 2, 3, 4)]

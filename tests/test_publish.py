@@ -11,6 +11,8 @@ import pytest
 from batchgate import RequestError, Workspace, run
 from harness import Project, column, observed
 
+pytestmark = pytest.mark.each_ledger
+
 COUNTS = "SELECT (SELECT count(*) FROM published.orders), (SELECT count(*) FROM published.customers)"
 TABLE = "t: {columns: {id: integer, v: text}}"
 
@@ -162,6 +164,7 @@ def test_a_table_that_is_not_published_stays_private(p):
 
 
 @pytest.mark.parametrize("keep_links", [True, False])
+@pytest.mark.own_ledger
 def test_a_copied_workspace_builds_its_own_views(p, keep_links):
     p.declare(TABLE)
     p.run(column("a"))
@@ -212,6 +215,7 @@ def test_odd_paths_and_names_stay_text(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["what?", "a\\b[1]"])
+@pytest.mark.own_ledger
 def test_a_path_that_duckdb_cannot_work_under_is_refused_at_once(p, name):
     p.declare(TABLE)
     p.workspace = Workspace(p.root / name)

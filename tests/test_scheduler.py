@@ -7,6 +7,8 @@ from batchgate.controls import Withdrawn
 from batchgate.scheduler.job import perform
 from serving import FROM_PYTHON
 
+pytestmark = pytest.mark.each_ledger
+
 DAILY = "schedule: {cron: '0 6 * * *'}"
 START = "2026-10-01T05:00"
 

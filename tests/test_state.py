@@ -66,6 +66,7 @@ def test_a_refused_request_records_nothing(f, flags, problem):
     assert len(f.workspace.runs()) == 1
 
 
+@pytest.mark.each_ledger
 def test_a_reset_keeps_the_data_and_the_watermark_returns_without_a_publication(f):
     f.cli("state", "reset", "d", "--table", "t", "--reason", "a doubt", "--actor", "on-call")
     assert (f.state.value, f.state.generation) == (None, 1)
@@ -83,6 +84,7 @@ def test_a_reset_keeps_the_data_and_the_watermark_returns_without_a_publication(
     assert f.workspace.audit_verify().damage == () and f.workspace.replay(report.run_id).is_same
 
 
+@pytest.mark.each_ledger
 def test_a_run_in_flight_publishes_nothing_after_a_reset(f):
     f.insert((3, "10:00", 1))
     report = f.pull(on_progress=during("Running", lambda: f.reset(to=at("08:00"))))
@@ -103,6 +105,7 @@ def test_a_held_run_commits_its_watermark_when_it_is_published(f):
         f.workspace.publish(held.run_id, reason="seen")
 
 
+@pytest.mark.each_ledger
 def test_a_rollback_restores_the_watermark_and_raises_the_generation(f):
     f.insert((3, "10:00", 1))
     f.pull()
@@ -166,7 +169,7 @@ def test_three_runs_for_one_reason_are_stuck_and_a_quiet_source_is_not(f):
 @pytest.fixture
 def rival(f, monkeypatch):
     """Another program with the ledger open."""
-    monkeypatch.setattr(database, "_BUSY_SECONDS", 0.01)
+    monkeypatch.setattr(database, "BUSY_SECONDS", 0.01)
     f.insert((3, "10:00", 1))
     with closing(sqlite3.connect(f.workspace.path / "ledger.sqlite", check_same_thread=False)) as con:
         yield con

@@ -22,6 +22,7 @@ def endings(s):
     return [(report.outcome, report.error and report.error.code) for report in s.reports()]
 
 
+@pytest.mark.each_ledger
 def test_cancel_stops_a_run_of_another_process(s):
     s.define(tables=FROM_PYTHON), s.flag("blocked")
     process = s.start("run", s.policy)
@@ -43,6 +44,7 @@ def test_cancel_stops_a_run_on_another_thread_at_its_next_stage(s):
     assert running.result().outcome == "cancelled" and not s.is_published()
 
 
+@pytest.mark.each_ledger
 def test_a_cancel_just_before_the_commit_publishes_nothing(s, monkeypatch):
     build = versions.build
     monkeypatch.setattr(versions, "build", lambda *given: (s.workspace.cancel("last", wait_seconds=0), build(*given)))
@@ -153,6 +155,7 @@ def test_the_next_server_finishes_the_slot_that_a_stop_cut_short(s):
     ) and first.reference_time == second.reference_time
 
 
+@pytest.mark.each_ledger
 def test_two_real_servers_fire_each_slot_once(s):
     s.define(top="schedule: {every: 3s, missed: each}")
     with s.server() as address, s.server():

@@ -9,11 +9,11 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from batchgate import digests, durable, locks
+from batchgate import digests, durable
 from batchgate.errors import RequestError
 from batchgate.layout import Layout, writable
-from batchgate.ledger.database import Ledger
 from batchgate.ledger.reader import LedgerReader
+from batchgate.ledger.sqlite import SqliteLedger
 from batchgate.publish.recover import recover
 from batchgate.records import Record
 from batchgate.store import Store
@@ -28,7 +28,7 @@ class Backup(Record):
 
 
 def back_up(store: Store, target: Path) -> Backup:
-    with locks.hold(store.layout.prune_lock):
+    with store.ledger.hold(store.layout.prune_lock):
         return _back_up(store, target)
 
 
@@ -43,7 +43,7 @@ def _back_up(store: Store, target: Path) -> Backup:
         # As closed as the folder that it replaces, or else as the workspace.
         shutil.copymode(target if target.exists() else store.layout.root, draft.root)
         store.ledger.copy_to(draft.ledger)
-        with Ledger(draft.ledger).reading() as ledger:
+        with SqliteLedger(draft.ledger).reading() as ledger:
             gone = ledger.pruned_paths()
             wanted = {name: digest for name, digest in _recorded_files(ledger) if name not in gone}
         runs = {Path(name).parts[1] for name in wanted if name.startswith("runs/")}
@@ -56,7 +56,7 @@ def _back_up(store: Store, target: Path) -> Backup:
         shutil.rmtree(draft.root, ignore_errors=True)
     # That root is where the original is mounted. The copy's views are then left to its own first command.
     if not os.environ.get("BATCHGATE_PUBLIC_ROOT"):
-        recover(Store.open(Layout(target)))
+        recover(Store(Layout(target), SqliteLedger(Layout(target).ledger)))
     return Backup(path=target, runs=len(runs), files=len(wanted), damaged=damaged)
 
 

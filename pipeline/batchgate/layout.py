@@ -101,6 +101,15 @@ class Layout:
         return self.root / "runs"
 
     @property
+    def tie(self) -> Path:
+        """Where the ledger is shared, this stands in its place."""
+        return self.root / "ledger.json"
+
+    @property
+    def is_a_workspace(self) -> bool:
+        return self.ledger.exists() or self.tie.exists()
+
+    @property
     def tokens(self) -> Path:
         return self.root / "tokens.json"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from batchgate import clock, digests, locks
+from batchgate import clock, digests
 from batchgate.layout import Layout
 from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest
@@ -31,7 +31,7 @@ class _Surplus:
 
 def prune(store: Store, dataset: str | None, actor: str, *, dry_run: bool) -> Pruning:
     layout, now = store.layout, clock.now()
-    with locks.hold(layout.prune_lock), locks.hold(layout.commit_lock):
+    with store.ledger.hold(layout.prune_lock), store.ledger.hold(layout.commit_lock):
         with store.ledger.reading() as ledger:
             if dataset is not None:
                 ledger.require_dataset(dataset)

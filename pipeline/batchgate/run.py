@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
-from batchgate import delivery, durable, engine, failures, locks, stopping, unstarted
+from batchgate import delivery, durable, engine, failures, stopping, unstarted
 from batchgate.case import Case
 from batchgate.controls import Withdrawn, require_may_begin
 from batchgate.errors import LedgerError
@@ -36,7 +36,7 @@ from batchgate.trace.recorder import Recorder
 def run(store: Store, request: Request, progress: Progress, *, hold: bool, tracing: Tracing | None) -> RunReport:
     deadline = stopping.Deadline(request.timeout)
     say_why = partial(progress.say, "Waiting for an earlier run")
-    with locks.hold(
+    with store.ledger.hold(
         store.layout.dataset_lock(request.dataset), say_why, deadline.require_time if request.timeout else None
     ):
         try:
@@ -66,7 +66,7 @@ def _run_in_turn(
     case, report = request.begin(past)
     folder = store.layout.run(report.run_id)
     durable.make_folder(folder.path, mode=0o700)
-    with locks.hold(folder.lock):
+    with store.ledger.hold(folder.lock):
         durable.write_text(folder.policy, request.policy_file.text)
         _record_start(store, report, request.policy_file)
         recorder = Recorder(tracing, report) if tracing else None
@@ -89,6 +89,9 @@ def _record_start(store: Store, report: RunReport, file: PolicyFile) -> None:
     places = {name: each.recorded(file.path.parent) for name, each in file.policy.destinations.items()}
 
     def start(ledger: LedgerWriter) -> None:
+        # An attempt that reported an error may have gone through.
+        if ledger.outcome(report.run_id) is not None:
+            return
         require_may_begin(ledger, report.dataset, report.trigger)
         ledger.start_run(report)
         delivery.declare(ledger, report.dataset, places, report.actor)

@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from batchgate import locks
 from batchgate.errors import BatchgateError, RequestError
 from batchgate.ledger.writer import LedgerWriter
 from batchgate.policy.amounts import Duration
+from batchgate.publish.recover import DIED
 from batchgate.report import Outcome, RunError, RunReport
 from batchgate.store import Store
 
@@ -84,13 +84,14 @@ def cancel(store: Store, run: str, actor: str, wait_seconds: float) -> RunReport
         advice = " To undo its publication, use `rollback`." if report.published else ""
         raise RequestError(f"Run {run_id} has already ended: it was {report.outcome}.{advice}")
     deadline = time.monotonic() + wait_seconds
-    while locks.is_held(store.layout.run(run_id).lock) and time.monotonic() < deadline:
+    while store.ledger.is_held(store.layout.run(run_id).lock) and time.monotonic() < deadline:
         time.sleep(0.05)
     return report
 
 
 def was_ended_from_outside(report: RunReport) -> bool:
-    return report.error is not None and report.error.code in (CANCELLED, TIMED_OUT)
+    """One that has only lost its locks on a shared ledger is taken for dead."""
+    return report.error is not None and report.error.code in (CANCELLED, TIMED_OUT, DIED.code)
 
 
 @contextmanager

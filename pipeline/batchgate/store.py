@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from batchgate import durable, locks, quoting
-from batchgate.errors import RequestError, WorkspaceError
+from batchgate.errors import RequestError
 from batchgate.layout import Layout
-from batchgate.ledger.database import Ledger
+from batchgate.ledger import shared
+from batchgate.ledger.database import RESTORE, DamagedLedger, Ledger
+from batchgate.ledger.sqlite import SqliteLedger
 
 
 @dataclass(frozen=True)
@@ -20,44 +22,70 @@ class Store:
                 f"DuckDB cannot work under {str(layout.root)!r}. Choose a workspace whose path is UTF-8, "
                 "and has no ? and no backslash beside [ or *."
             )
-        if not has_ledger(layout):
+        if (ledger := find_ledger(layout)) is None:
             if not create:
                 raise RequestError(
                     f"There is no workspace at {layout.root}. "
                     "Name one with --workspace, or start one with `batchgate run`."
                 )
-            if layout.root.exists() and not layout.root.is_dir():
-                raise RequestError(f"The workspace {layout.root} is not a folder. Name another with --workspace.")
-            durable.make_folder(layout.root)
-            with locks.hold(layout.commit_lock):
-                if not layout.ledger.exists():
-                    Ledger.create(layout.ledger)
-        ledger = Ledger(layout.ledger)
+            ledger = _create(layout)
         if ledger.needs_migration():
-            with locks.hold(layout.commit_lock):
+            with ledger.hold(layout.commit_lock):
                 ledger.migrate()
         return cls(layout, ledger)
 
 
 def require_existing(layout: Layout) -> None:
     """For an incremental policy, when nobody named the workspace."""
-    if not has_ledger(layout):
+    if find_ledger(layout) is None:
         raise RequestError(
             f"There is no workspace at {layout.root}, and from the wrong folder an incremental policy would load "
             "everything again. Name the workspace with --workspace or BATCHGATE_WORKSPACE, even to start a new one."
         )
 
 
-def has_ledger(layout: Layout) -> bool:
-    if layout.ledger.exists():
-        return True
-    # Then the folders, then the ledger again: another process may be creating it, and only then makes them.
-    has_history = any(layout.runs.glob("*/policy.yaml")) or any(layout.root.glob("versions/*/*/manifest.json"))
-    if layout.ledger.exists():
-        return True
-    if has_history:
-        raise WorkspaceError(
-            f"{layout.root} holds runs, but its ledger {layout.ledger.name} is missing. Restore it from a backup. "
-            "batchgate never starts a new history in its place."
+def find_ledger(layout: Layout, *, read_only: bool = False) -> Ledger | None:
+    """None where there is no workspace yet. It never falls back from one kind of ledger to the other."""
+    # The folders come before the last look for the ledger: a process that creates it only then makes them.
+    has_history = not layout.ledger.exists() and _has_history(layout)
+    named, tie, is_local = shared.named(layout), shared.tie_of(layout), layout.ledger.exists()
+    if tie and named is None:
+        raise RequestError(
+            f"The ledger of {layout.root} is shared, at {tie.ledger}. Give its URL in {shared.VARIABLE}."
         )
-    return False
+    if named is None:
+        if has_history and not is_local:
+            raise DamagedLedger(f"{layout.root} holds runs, but its ledger {layout.ledger.name} is missing. {RESTORE}")
+        return SqliteLedger(layout.ledger, read_only=read_only) if is_local else None
+    if is_local:
+        raise RequestError(
+            f"{layout.root} has a ledger of its own, but {shared.VARIABLE} is set. "
+            "Unset it, or move the ledger there with `batchgate ledger move`."
+        )
+    if shared.is_ready(layout, named):
+        return named
+    if has_history or (tie and tie.ledger != named.name):
+        raise DamagedLedger(
+            f"{layout.root} has a history, but {named.name} holds no ledger. Check {shared.VARIABLE}. {RESTORE}"
+        )
+    return None
+
+
+def _has_history(layout: Layout) -> bool:
+    return any(layout.root.glob("versions/*/*/manifest.json")) or any(layout.runs.glob("*/policy.yaml"))
+
+
+def _create(layout: Layout) -> Ledger:
+    if layout.root.exists() and not layout.root.is_dir():
+        raise RequestError(f"The workspace {layout.root} is not a folder. Name another with --workspace.")
+    if named := shared.named(layout):
+        with named.hold(layout.commit_lock):
+            if not shared.is_ready(layout, named):
+                with named.creating(shared.tie(layout, named)):
+                    pass
+        return named
+    durable.make_folder(layout.root)
+    with locks.hold(layout.commit_lock):
+        if not layout.ledger.exists():
+            SqliteLedger.create(layout.ledger)
+    return SqliteLedger(layout.ledger)

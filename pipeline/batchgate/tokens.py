@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-from batchgate import clock, digests, durable, locks, wording
+from batchgate import clock, digests, durable, wording
 from batchgate.errors import RequestError, WorkspaceError
 from batchgate.layout import Layout
 from batchgate.ledger.events import Kind
@@ -46,7 +46,7 @@ def create(store: Store, name: str, role: str, actor: str) -> str:
         raise RequestError(f"Unknown role '{role}'. {wording.suggestion(role, ROLES)}")
     # 256 random bits cannot be guessed from their digest, so it needs no salt and no stretching.
     secret = f"bg_{secrets.token_urlsafe(32)}"
-    with locks.hold(store.layout.commit_lock):
+    with store.ledger.hold(store.layout.commit_lock):
         if name in (each.name for each in _read(store.layout)):
             raise RequestError(f"There is a token named '{name}' already. Revoke it, or choose another name.")
         new = _Kept(name=name, role=role, created_at=clock.now(), digest=digests.of_text(secret))
@@ -56,7 +56,7 @@ def create(store: Store, name: str, role: str, actor: str) -> str:
 
 
 def revoke(store: Store, name: str, actor: str) -> None:
-    with locks.hold(store.layout.commit_lock):
+    with store.ledger.hold(store.layout.commit_lock):
         kept = {each.name: each for each in _read(store.layout)}
         if name not in kept:
             raise RequestError(f"There is no token named '{name}'. {wording.suggestion(name, kept)}")

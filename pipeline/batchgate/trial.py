@@ -13,7 +13,7 @@ from batchgate.layout import Layout, RunFolder
 from batchgate.progress import Progress
 from batchgate.report import RunReport
 from batchgate.request import Request
-from batchgate.store import Store, has_ledger
+from batchgate.store import Store, find_ledger
 
 
 class TrialReport(RunReport):
@@ -23,7 +23,8 @@ class TrialReport(RunReport):
 
 def try_batch(layout: Layout, request: Request, progress: Progress) -> TrialReport:
     past = Past(layout.root)
-    if has_ledger(layout):
+    # A shared ledger says nothing about a folder that is no workspace.
+    if layout.root.exists() and find_ledger(layout):
         with Store.open(layout).ledger.reading() as ledger:
             past = Past.live(ledger, layout.root, request.dataset)
     with (

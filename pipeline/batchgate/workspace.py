@@ -28,6 +28,7 @@ from batchgate.store import Store, require_existing
 if TYPE_CHECKING:
     from batchgate.audit.results import Checkpoint, Export, Verification
     from batchgate.learn.result import LearnedPolicy
+    from batchgate.moving import Moved
     from batchgate.replay import Replay
     from batchgate.review.differences import RunDiff
     from batchgate.review.export import ExportedRows
@@ -203,6 +204,14 @@ class Workspace:
         """Copy the workspace into a new folder, which is then a workspace itself."""
         with self._open_sound("No backup was taken") as store:
             return back_up(store, Path(folder).resolve())
+
+    def ledger_move(self) -> "Moved":
+        """Move the workspace's own ledger into the database that BATCHGATE_LEDGER names."""
+        from batchgate.audit.tables import require_sound
+        from batchgate.moving import move_ledger
+
+        with failures.explained():
+            return move_ledger(self._layout, lambda ledger: require_sound(ledger, "The ledger was not moved"))
 
     def status(self, dataset: str | None = None) -> list[DatasetStatus]:
         with failures.explained():

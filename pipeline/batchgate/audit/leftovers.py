@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from batchgate import locks
 from batchgate.audit.claims import Claims
 from batchgate.audit.results import Findings
 from batchgate.layout import Layout
+from batchgate.ledger.database import Ledger
 from batchgate.publish import versions
 
 _UNNAMED = "No event names it. A crash, or work in progress, leaves such things."
 
 
-def note(layout: Layout, claims: Claims, unfinished: Sequence[str], findings: Findings) -> None:
+def note(layout: Layout, ledger: Ledger, claims: Claims, unfinished: Sequence[str], findings: Findings) -> None:
     for run_id in unfinished:
-        findings.note(f"run {run_id}", _state_of_unfinished(layout, run_id))
+        findings.note(f"run {run_id}", _state_of_unfinished(ledger, layout.run(run_id).lock))
     for path in sorted(_unnamed(layout, claims)):
         findings.note(path.relative_to(layout.root), _UNNAMED)
     for run_id in sorted(claims.sealed_runs):
@@ -26,9 +26,9 @@ def note(layout: Layout, claims: Claims, unfinished: Sequence[str], findings: Fi
                 findings.note(relative, "It was added after the run was sealed, and is not evidence.")
 
 
-def _state_of_unfinished(layout: Layout, run_id: str) -> str:
+def _state_of_unfinished(ledger: Ledger, lock: Path) -> str:
     try:
-        if locks.is_held(layout.run(run_id).lock):
+        if ledger.is_held(lock):
             return "It is still running."
     except OSError:
         return "It had not finished, and its lock cannot be read."

@@ -8,15 +8,14 @@ from batchgate.audit.history import refuse_if_damaged, replayed
 from batchgate.audit.results import Findings
 from batchgate.layout import Layout
 from batchgate.ledger import schema
+from batchgate.ledger.database import Ledger
 from batchgate.ledger.reader import LedgerReader
 
 
-def check_file(con: Connection, findings: Findings) -> None:
-    # A damaged index gives wrong answers while every row is right.
-    if (problems := list(con.exec_driver_sql("PRAGMA integrity_check").scalars())) != ["ok"]:
-        findings.damaged(Layout.RELATIVE.ledger, f"SQLite finds it damaged: {problems[0]}")
-    triggers = set(con.exec_driver_sql("SELECT sql FROM sqlite_master WHERE type = 'trigger'").scalars())
-    if not triggers >= set(schema.APPEND_ONLY):
+def check_storage(ledger: Ledger, con: Connection, findings: Findings) -> None:
+    if fault := ledger.storage_fault(con):
+        findings.damaged(Layout.RELATIVE.ledger, fault)
+    if not ledger.is_append_only(con):
         findings.note(Layout.RELATIVE.ledger, "A trigger that keeps its events append-only was removed or changed.")
 
 

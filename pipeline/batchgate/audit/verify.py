@@ -6,10 +6,10 @@ from batchgate.audit import checkpoints, files, leftovers, live, tables
 from batchgate.audit.claims import claims_of
 from batchgate.audit.history import replayed
 from batchgate.audit.results import Checkpoint, Findings, Verification
-from batchgate.errors import RequestError, WorkspaceError
+from batchgate.errors import RequestError
 from batchgate.layout import Layout
 from batchgate.ledger.database import DamagedLedger, Ledger
-from batchgate.store import has_ledger
+from batchgate.store import find_ledger
 
 _IF_SHORT = "It was cut off, or an older copy of the workspace was restored."
 
@@ -35,12 +35,12 @@ def _check(layout: Layout, checkpoint: Checkpoint | None, findings: Findings) ->
         with ledger.reading() as stored:
             history = stack.enter_context(replayed(stored.stored_events(), findings))
             pruned_before = stored.pruned_paths()
-            tables.check_file(stored.con, findings)
+            tables.check_storage(ledger, stored.con, findings)
             tables.compare(stored.con, history.ledger.con, findings)
         if checkpoint:
             checkpoints.compare(history, checkpoint, findings, if_short=_IF_SHORT)
         claims = claims_of(history.ledger, findings)
-        leftovers.note(layout, claims, history.ledger.unfinished_runs(), findings)
+        leftovers.note(layout, ledger, claims, history.ledger.unfinished_runs(), findings)
         live.check(layout, shown, history.ledger, claims, findings)
         problems = files.problems(layout.root, claims.files)
         problems |= {
@@ -56,16 +56,11 @@ def _check(layout: Layout, checkpoint: Checkpoint | None, findings: Findings) ->
 
 
 def _open(layout: Layout) -> Ledger:
-    try:
-        exists = has_ledger(layout)
-    except WorkspaceError as error:
-        raise DamagedLedger(str(error)) from error
-    if not exists:
+    if (ledger := find_ledger(layout, read_only=True)) is None:
         raise RequestError(f"There is no workspace at {layout.root}. Name one with --workspace, or give --bundle.")
-    ledger = Ledger(layout.ledger, read_only=True)
     if ledger.needs_migration():
         raise RequestError(
-            f"The ledger {layout.ledger} is from an older batchgate, and verifying changes nothing. "
+            f"The ledger {ledger.name} is from an older batchgate, and verifying changes nothing. "
             "Upgrade it with `batchgate status`, then verify again."
         )
     return ledger

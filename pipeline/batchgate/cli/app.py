@@ -35,6 +35,7 @@ runs_app = _group("See what happened.")
 state_app = _group("See and reset watermarks.")
 schedule_app = _group("Preview, pause and resume schedules.")
 tokens_app = _group("Let others use the console.")
+ledger_app = _group("Share the ledger between hosts.")
 audit_app = _group("Prove what happened.")
 
 
@@ -94,3 +95,5 @@ app.add_typer(tokens_app, name="tokens")
 tokens_app.command("create")(serving.create_token)
 tokens_app.command("list")(serving.list_tokens)
 tokens_app.command("revoke")(serving.revoke_token)
+app.add_typer(ledger_app, name="ledger")
+ledger_app.command("move")(upkeep.move_ledger)

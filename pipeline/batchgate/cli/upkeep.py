@@ -58,3 +58,17 @@ def backup(
             for name in made.damaged:
                 say(text("damaged or gone: ", "red"), name)
     raise typer.Exit(1 if made.damaged else 0)
+
+
+def move_ledger(context: typer.Context, workspace: WorkspaceDir = None, as_json: AsJson = False) -> None:
+    """Move the ledger into PostgreSQL, for several hosts to share.
+
+    Example: BATCHGATE_LEDGER=postgresql://db/batchgate batchgate ledger move
+    """
+    with session(context, workspace, as_json) as here:
+        moved = here.workspace.ledger_move()
+        if as_json:
+            terminal.print_json(moved)
+        else:
+            say(f"Moved {wording.count(moved.events, 'event')} to {moved.ledger}. The chain is the same.")
+            say(f"Every command now needs BATCHGATE_LEDGER. A copy of the old file is at {moved.kept}.")

@@ -5,7 +5,7 @@ import shutil
 import traceback
 from contextlib import closing, suppress
 
-from batchgate import durable, engine, locks
+from batchgate import durable, engine
 from batchgate.destinations.contract import Delivery, DeliveryError, Mark, Target
 from batchgate.errors import RequestError
 from batchgate.ledger.events import Kind
@@ -22,7 +22,7 @@ _EXTRAS = {"parquet": "s3"}
 def converge(store: Store, stored: StoredDestination, actor: str, progress: Progress, *, force: bool) -> str | None:
     """Idempotent. Returns why it failed."""
     lock = store.layout.delivery_lock(stored.dataset, stored.name)
-    with locks.hold(lock, lambda: progress.say(f"Waiting for an earlier delivery to {stored.name}")):
+    with store.ledger.hold(lock, lambda: progress.say(f"Waiting for an earlier delivery to {stored.name}")):
         with store.ledger.reading() as ledger:
             now = [each for each in ledger.destinations(stored.dataset) if each.name == stored.name]
             if not now or (manifest := ledger.live(stored.dataset)) is None:

@@ -70,7 +70,7 @@ class Discovery:
 
     def _parts_in(self, folder: Path) -> list[str]:
         """A folder is a table if it holds only parts, such as `events/part-0.parquet`. An archive of batches is not."""
-        if Layout(folder).ledger.exists():
+        if Layout(folder).is_a_workspace:
             self.skipped[f"{folder.name}/"] = "a workspace"
             return []
         inside = [path.relative_to(self._folder).as_posix() for path in sorted(folder.rglob("*")) if _is_data(path)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, LargeBinary, Select, and_, cast, select
+from sqlalchemy import Connection, LargeBinary, Select, and_, cast, func, select
 
 from batchgate import wording
 from batchgate.errors import RequestError
@@ -182,7 +182,10 @@ class LedgerReader:
         return [Event.model_validate_json(body) for body in bodies]
 
     def stored_events(self) -> Iterator[StoredEvent]:
-        query = select(events.c.seq, cast(events.c.body, LargeBinary), events.c.hash).order_by(events.c.seq)
+        # PostgreSQL's cast would read backslashes as escapes.
+        is_sqlite = self.con.dialect.name == "sqlite"
+        stored = cast(events.c.body, LargeBinary) if is_sqlite else func.convert_to(events.c.body, "UTF8")
+        query = select(events.c.seq, stored, events.c.hash).order_by(events.c.seq).execution_options(yield_per=500)
         return (StoredEvent(seq, body or b"", str(digest)) for seq, body, digest in self.con.execute(query))
 
     def runs(self, dataset: str | None = None, limit: int | None = None) -> list[RunSummary]:

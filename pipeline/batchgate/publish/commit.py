@@ -6,7 +6,7 @@ from typing import Literal
 
 import duckdb
 
-from batchgate import clock, digests, engine, locks
+from batchgate import clock, digests, engine
 from batchgate.errors import RequestError, WorkspaceError
 from batchgate.layout import Layout
 from batchgate.ledger.reader import LedgerReader
@@ -37,7 +37,7 @@ def commit_run(
             report, report.verdict or "failed", "published", publication=manifest.publication, actor=actor
         )
 
-    with locks.hold(store.layout.commit_lock):
+    with store.ledger.hold(store.layout.commit_lock):
         with store.ledger.reading() as ledger:
             require_base(ledger, report)
         for name, table in manifest.tables.items():
@@ -88,7 +88,7 @@ def roll_back(
             raise BaseMoved(f"'{dataset}' was published again just now. See `batchgate status`, then decide again.")
         ledger.publish(manifest)
 
-    with locks.hold(store.layout.commit_lock):
+    with store.ledger.hold(store.layout.commit_lock):
         _commit(store, manifest, finish)
     return manifest
 

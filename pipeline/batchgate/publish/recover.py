@@ -5,7 +5,7 @@ import shutil
 import duckdb
 from pydantic import ValidationError
 
-from batchgate import engine, locks
+from batchgate import engine
 from batchgate.layout import RunFolder
 from batchgate.publish.converge import converge, has_converged
 from batchgate.report import RunError, RunReport
@@ -24,7 +24,7 @@ def recover(store: Store) -> dict[str, str]:
     for pointer in pointers:
         if not has_converged(layout, pointer):
             try:
-                with locks.hold(layout.commit_lock):
+                with store.ledger.hold(layout.commit_lock):
                     converge(store, pointer.dataset)
             except (OSError, duckdb.Error) as error:
                 lagging[pointer.dataset] = engine.first_line(error)
@@ -37,7 +37,7 @@ def close_dead_runs(store: Store) -> list[RunReport]:
         unfinished = ledger.unfinished_runs()
     closed = []
     for run_id in unfinished:
-        if not locks.is_held((folder := store.layout.run(run_id)).lock):
+        if not store.ledger.is_held((folder := store.layout.run(run_id)).lock):
             shutil.rmtree(folder.scratch, ignore_errors=True)
             with store.ledger.writing() as ledger:
                 # It may have finished between the two looks.

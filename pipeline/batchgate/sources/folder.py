@@ -79,7 +79,7 @@ def _in_any_case(pattern: str) -> str:
 
 
 def _is_workspace(folder: Path) -> bool:
-    return Layout(folder).ledger.exists()
+    return Layout(folder).is_a_workspace
 
 
 def storable(name: str) -> str:

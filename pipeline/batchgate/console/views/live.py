@@ -5,7 +5,6 @@ from typing import Literal
 
 from fastapi import HTTPException
 
-from batchgate import locks
 from batchgate.console.context import Console
 from batchgate.records import Record
 from batchgate.report import NodeReport, Outcome, RunReport
@@ -47,7 +46,7 @@ def live_run(here: Console, run_id: str, after: int = 0) -> LiveRun:
             return LiveRun(run_id=run_id, state="queued", is_final=False)
         raise
     folder = here.layout.run(run_id)
-    is_final = report.outcome != "running" and not locks.is_held(folder.lock)
+    is_final = report.outcome != "running" and not here.scheduler.store.ledger.is_held(folder.lock)
     kept = read_log(folder)
     log = [*(kept or ()), *(_closing(report, kept or []) if is_final else ())]
     return LiveRun(

@@ -1,0 +1,160 @@
+"""A ledger that several hosts share: the schema `batchgate` of a PostgreSQL database, with its advisory locks."""
+
+import hashlib
+import os
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, Engine, create_engine
+
+from batchgate.errors import LedgerError, RequestError
+from batchgate.ledger import database
+from batchgate.ledger.database import RESTORE, BusyLedger, DamagedLedger, Ledger
+from batchgate.ledger.sqlite import SqliteLedger
+
+_USUAL = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "application_name": "batchgate"}
+_SESSION = {
+    "search_path": "batchgate",
+    "statement_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
+    "idle_session_timeout": "0",
+    # So that the locks of a host that has vanished end within about a minute.
+    "tcp_keepalives_idle": "30",
+    "tcp_keepalives_interval": "10",
+    "tcp_keepalives_count": "3",
+}
+_APPEND_ONLY = """
+CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'events are append-only'; END $$;
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON events EXECUTE FUNCTION refuse()"""
+
+_Settings = tuple[tuple[str, Any], ...]
+
+
+class PostgresLedger(Ledger):
+    BEGIN_READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    BEGIN_WRITING = (
+        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; "
+        f"SET LOCAL lock_timeout = '{database.BUSY_SECONDS}s'; LOCK events IN EXCLUSIVE MODE"
+    )
+
+    def __init__(self, url: str, root: Path) -> None:
+        try:
+            given = conninfo_to_dict(url.replace("postgresql+psycopg://", "postgresql://"))
+        except psycopg.Error:
+            # Its words would quote the URL.
+            raise RequestError("BATCHGATE_LEDGER is not a valid URL. Escape any @, / or % in its password.") from None
+        self._settings: _Settings = tuple((_USUAL | given | {"client_encoding": "utf8"}).items())
+        self._root = root
+        host = str(given.get("host", "")).rpartition("@")[2]
+        name = f"postgresql://{host}:{given.get('port', 5432)}/{str(given.get('dbname', '')).rpartition('@')[2]}"
+        super().__init__(name, _engine(self._settings, os.getpid()))
+
+    def owner(self) -> tuple[str, str] | None:
+        """The id and the path of the workspace that it belongs to. None if there is no ledger yet."""
+        with self._transaction(self.BEGIN_READING) as con:
+            if con.exec_driver_sql("SELECT to_regclass('batchgate.workspace')").scalar() is None:
+                return None
+            id_, path = con.exec_driver_sql("SELECT id, path FROM workspace").one()
+            return id_, path
+
+    @contextmanager
+    def creating(self, id_: str) -> Iterator[Connection]:
+        """It appears whole, together with whatever is written to the connection."""
+        with self._transaction("SET LOCAL synchronous_commit = on") as con:
+            if con.exec_driver_sql("SELECT to_regnamespace('batchgate')").scalar() is None:
+                con.exec_driver_sql("CREATE SCHEMA batchgate")
+            database.create_tables(con)
+            con.exec_driver_sql(f"{_APPEND_ONLY}; CREATE TABLE workspace (id text, path text)")
+            con.exec_driver_sql("INSERT INTO workspace VALUES (%s, %s)", (id_, str(self._root)))
+            yield con
+
+    @contextmanager
+    def hold(
+        self, lock: Path, on_wait: Callable[[], None] = lambda: None, while_waiting: Callable[[], None] | None = None
+    ) -> Iterator[None]:
+        with self._explained():
+            con, key = _connect(self._settings, autocommit=True), self._key(lock)
+        with closing(con):
+            with self._explained():
+                if not _takes(con, key):
+                    on_wait()
+                    while while_waiting and not _takes(con, key):
+                        while_waiting()
+                        time.sleep(0.1)
+                    con.execute("SELECT pg_advisory_lock(%s)", [key])
+            try:
+                yield
+            finally:
+                # Closing alone would free it only a moment later.
+                with suppress(psycopg.Error):
+                    con.execute("SELECT pg_advisory_unlock_all()")
+
+    def is_held(self, lock: Path) -> bool:
+        with self._transaction(self.BEGIN_READING) as con:
+            # Shared, so that two probes do not take each other for the holder.
+            return not con.exec_driver_sql("SELECT pg_try_advisory_xact_lock_shared(%s)", (self._key(lock),)).scalar()
+
+    def copy_to(self, path: Path) -> None:
+        SqliteLedger.create(path)
+        with self.reading() as source, SqliteLedger(path).writing() as target:
+            database.copy_rows(source.con, target.con)
+
+    def storage_fault(self, con: Connection) -> str | None:
+        return None
+
+    def is_append_only(self, con: Connection) -> bool:
+        found = "SELECT tgenabled::text FROM pg_trigger WHERE tgrelid = 'events'::regclass AND tgname = 'append_only'"
+        return con.exec_driver_sql(found).scalar() in ("O", "A")
+
+    def _key(self, lock: Path) -> int:
+        return int.from_bytes(hashlib.sha256(bytes(lock.relative_to(self._root))).digest()[:8], signed=True)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self._explain(error) from None
+
+    def _explain(self, error: BaseException | None) -> LedgerError:
+        """The server's own words may quote the user, the password's pieces, or an event."""
+        if (state := getattr(error, "sqlstate", None)) is None and isinstance(error, psycopg.OperationalError):
+            return BusyLedger(f"Cannot reach the ledger {self.name}. Check the server, the user and the password.")
+        cause = f"{type(error).__name__}, {state}"
+        if str(state).startswith(("42P01", "42703", "23", "XX")):
+            return DamagedLedger(f"The ledger {self.name} is damaged ({cause}). {RESTORE}")
+        kind = BusyLedger if str(state).startswith(("08", "40", "53300", "55P03", "57")) else LedgerError
+        return kind(f"Cannot use the ledger {self.name} ({cause}). Check the server, and the user's rights.")
+
+
+@lru_cache(maxsize=1)
+def _engine(settings: _Settings, process: int) -> Engine:
+    """Signing in takes longer than most transactions, so a process keeps a few connections. None crosses a fork."""
+    pooling = {"pool_size": 3, "max_overflow": -1, "pool_pre_ping": True}
+    engine = create_engine(
+        "postgresql+psycopg://", creator=partial(_connect, settings), use_native_hstore=False, **pooling
+    )
+    pool = engine.pool
+    weakref.finalize(engine, lambda: pool.dispose() if os.getpid() == process else None)
+    return engine
+
+
+def _connect(settings: _Settings, autocommit: bool = False) -> psycopg.Connection:
+    con = psycopg.connect(**dict(settings), autocommit=True, prepare_threshold=None)
+    con.execute(
+        "SELECT set_config(n, v, false) FROM unnest(%s::text[], %s::text[]) s(n, v)",
+        [[*_SESSION], [*_SESSION.values()]],
+    )
+    con.autocommit = autocommit
+    return con
+
+
+def _takes(con: psycopg.Connection, key: int) -> bool:
+    return con.execute("SELECT pg_try_advisory_lock(%s)", [key]).fetchone() == (True,)

@@ -1,0 +1,94 @@
+"""What only a shared ledger has. Its contract is the tests marked `each_ledger`."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
+
+import psycopg
+import pytest
+
+from batchgate import BatchgateError, Workspace
+from harness import column
+from postgres import execute
+from serving import FROM_PYTHON, until
+
+TABLE = "t: {mode: merge, key: id, watermark: id, columns: {id: integer, v: text}}"
+
+
+@pytest.fixture
+def url(postgres_url, monkeypatch):
+    monkeypatch.setenv("BATCHGATE_LEDGER", postgres_url)
+    return postgres_url
+
+
+@pytest.fixture
+def history(p):
+    p.declare(TABLE)
+    p.run(column("a"), trace=True), p.run(column("a", "b")), p.run({"t.csv": "id,v\nx,y\n"})
+    p.workspace.rollback("d", reason='é \\x00 \\\\ "%s"')
+
+
+def test_a_move_keeps_the_chain_and_a_backup_brings_it_back(p, history, postgres_url, monkeypatch):
+    head, events = p.workspace.audit_checkpoint(), p.workspace.audit_log()
+    monkeypatch.setenv("BATCHGATE_LEDGER", postgres_url)
+    assert "ledger move" in p.cli("status", exit=2).output
+    assert p.json("ledger", "move")["events"] == head.seq and not (p.workspace.path / "ledger.sqlite").exists()
+    assert p.workspace.audit_log() == events and p.run(column("a", "b", "c")).publication == 4
+    assert p.workspace.audit_verify(checkpoint=head).ok and p.workspace.replay("last").is_same
+    bundle = p.workspace.audit_export("last", out=p.root / "run.zip").path
+    copy = p.workspace.backup(p.root / "copy")
+    monkeypatch.delenv("BATCHGATE_LEDGER")
+    assert Workspace(copy.path).audit_verify(checkpoint=head).ok and Workspace().audit_verify(bundle=bundle).ok
+
+
+@pytest.mark.parametrize(
+    "where", ["batchgate.ledger.database.copy_rows", "batchgate.ledger.postgres.PostgresLedger.reading"]
+)
+def test_a_move_that_was_cut_short_is_taken_up_again(p, history, postgres_url, monkeypatch, where):
+    events = p.workspace.audit_log()
+    monkeypatch.setenv("BATCHGATE_LEDGER", postgres_url)
+    with monkeypatch.context() as faulty, pytest.raises(KeyboardInterrupt):
+        faulty.setattr(where, Mock(side_effect=KeyboardInterrupt))
+        p.workspace.ledger_move()
+    assert "ledger move" in p.cli("status", exit=2).output
+    p.cli("ledger", "move")
+    assert p.workspace.audit_log() == events
+
+
+def test_a_workspace_and_its_ledger_go_only_with_each_other(p, url, history, postgres, monkeypatch):
+    def refusal(ledger, workspace=p.workspace.path):
+        monkeypatch.setenv("BATCHGATE_LEDGER", ledger)
+        with pytest.raises(BatchgateError) as refused:
+            Workspace(workspace).run(p.policy, batch=p.batch(column("c")))
+        assert postgres.password not in str(refused.value) and "wrong" not in str(refused.value)
+        return str(refused.value)
+
+    assert "is shared" in refusal("")
+    assert "holds no ledger" in refusal(postgres.new_database())
+    assert "another workspace" in refusal(url, p.root / "other")
+    assert "same path on every host" in refusal(url, shutil.copytree(p.workspace.path, p.root / "copy", symlinks=True))
+    monkeypatch.setattr("batchgate.ledger.database._RETRY_PAUSES", ())
+    assert "Cannot reach" in refusal(f"postgresql://tester:wrong@127.0.0.1:{postgres.port}/postgres")
+    assert "not a valid URL" in refusal("postgresql://tester:wrong%zz@127.0.0.1/postgres")
+    assert not list(p.root.rglob("*.sqlite")) and not (p.workspace.path / "locks").exists()
+
+
+def test_events_are_append_only_and_an_edit_is_found(p, url, history):
+    with pytest.raises(psycopg.Error, match="append-only"):
+        execute(url, "UPDATE batchgate.events SET body = ''")
+    execute(url, "ALTER TABLE batchgate.events DISABLE TRIGGER append_only")
+    execute(url, "UPDATE batchgate.events SET body = replace(body, 'UTC', 'CET') WHERE seq = 1")
+    found = p.workspace.audit_verify()
+    assert found.damage[0].subject == "event 1" and "append-only" in found.notes[0].message
+
+
+def test_a_run_that_loses_its_locks_publishes_nothing_once_another_host_has_noticed(s, url):
+    s.define(tables=FROM_PYTHON), s.flag("blocked")
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(s.by_hand)
+        until(s.is_in_source)
+        held = "locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+        execute(url, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE {held}")
+        assert s.workspace.runs()[0].outcome == "failed"
+        s.flag("blocked", False)
+    assert running.result().error.code == "died" and not s.is_published() and s.by_hand().published
