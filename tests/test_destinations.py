@@ -14,6 +14,7 @@ import pytest
 import outlets
 import services
 from batchgate import PolicyError, Workspace
+from batchgate.destinations import postgres
 from batchgate.destinations.contract import Delivery
 from batchgate.sources import bucket
 from postgres import execute, running_server
@@ -178,11 +179,12 @@ def test_a_folder_that_cannot_be_written_lags_and_keeps_other_files(p):
     assert "Not a directory" in p.run(both("a")).warnings[0]
     to.root.unlink()
     (to.root / "data").mkdir(parents=True)
-    (to.root / "data" / "mine.parquet").touch()
+    (mine := to.root / "data" / f"{'a' * 64}.parquet").touch()
     for value in "bcd":
         p.run(both(value))
+    p.cli("sync", "d", "--force")
     require_equal(p, to)
-    assert len(list((to.root / "data").iterdir())) == 3 and (to.root / "data" / "mine.parquet").exists()
+    assert len(list((to.root / "data").iterdir())) == 3 and mine.exists()
 
 
 def test_a_copy_of_the_workspace_does_not_overwrite_what_the_original_delivered(p, to):
@@ -199,7 +201,7 @@ def test_a_copy_of_the_workspace_does_not_overwrite_what_the_original_delivered(
 
 @only("s3")
 def test_a_batch_is_read_from_s3_and_a_drop_is_fetched_once(p, to, monkeypatch):
-    p.declare("t: {columns: {id: integer}}, u: {mode: append, from: {file: 'in/*.csv'}, columns: {id: integer}}")
+    p.declare("t: {columns: {id: integer}}, u: {mode: append, from: {file: '*/*.csv'}, columns: {id: integer}}")
     url, fetched, open_s3 = f"s3://{to.root}", [], bucket.open_s3
 
     def watched():
@@ -208,7 +210,12 @@ def test_a_batch_is_read_from_s3_and_a_drop_is_fetched_once(p, to, monkeypatch):
         return files
 
     monkeypatch.setattr(bucket, "open_s3", watched)
-    to.files.pipe({f"{to.root}/{name}": b"id\n1\n" for name in ("T.csv", "in/a.CSV", "other.csv")})
+    to.files.pipe(
+        {
+            f"{to.root}/{name}": b"id\n1\n"
+            for name in ("T.csv", "in/a.CSV", "other.csv", "ws/ledger.sqlite", "ws/old.csv")
+        }
+    )
     assert p.json("run", p.policy, "--batch", url)["batch"] == url
     to.files.pipe({f"{to.root}/T.csv": b"id\n2\n", f"{to.root}/in/b.csv": b"id\nx\n"})
     assert "in/b.csv:2" in p.cli("run", p.policy, "--batch", url, exit=1).output
@@ -222,6 +229,41 @@ def test_a_batch_is_read_from_s3_and_a_drop_is_fetched_once(p, to, monkeypatch):
     assert "does not exist" in p.run("s3://mistyped/x").error.message
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     assert "refused the credentials" in p.run(url).error.message and p.workspace.audit_verify().ok
+
+
+def test_only_a_run_that_goes_through_changes_the_destinations(p):
+    declare(p, to := outlets.Folder(p.root))
+    p.run(both("a"))
+    held = p.run(both("b"), hold=True)
+    p.declare(TWO, "destinations: {new: {parquet: elsewhere}}")
+    p.run({"t.csv": "id,v\nx,c\n"}), p.run(both("c"), hold=True)
+    p.workspace.publish(held.run_id, reason="fine")
+    require_equal(p, to)
+    assert not (p.root / "elsewhere").exists()
+    assert p.run(both("b")).disposition == "unchanged" and (p.root / "elsewhere" / "manifest.json").exists()
+
+
+@only("postgres", "opensearch", "folder")
+def test_another_datasets_copy_is_never_overwritten(p, to):
+    declare(p, to)
+    p.run(both("a"))
+    p.policy.write_text(p.policy.read_text().replace("dataset: d", "dataset: e").replace("TO}", "TO, schema: d}"))
+    assert "holds the dataset 'd'" in p.run(both("b")).warnings[0] and p.json("sync", "e", "--force", exit=3)
+    assert [str(rows[0][1]) for _, rows in to.tables().values()] == ["a", "a"]
+
+
+@only("postgres")
+def test_a_delivery_that_slips_in_and_a_lock_that_stays_are_failures(p, to, monkeypatch):
+    declare(p, to)
+    p.run(both("a"))
+    monkeypatch.setattr(postgres, "_LOCK_SECONDS", 1)
+    with psycopg.connect(to.url) as other:
+        other.execute('LOCK d."_bg_rows t" IN SHARE MODE')
+        assert "kept one of its tables locked" in p.run(both("b")).warnings[0]
+    monkeypatch.setattr(
+        postgres._Schema, "_make_room", lambda *_: execute(to.url, "UPDATE d._bg_publication SET id = 'x'")
+    )
+    assert "just now" in p.json("sync", exit=3)[0]["problem"]
 
 
 def test_damage_does_not_travel(p):
@@ -270,6 +312,9 @@ def test_rows_that_were_removed_there_are_sent_again_and_others_tables_are_left_
     p.cli("sync")
     execute(to.url, "DELETE FROM d.t")
     p.cli("sync")
+    require_equal(p, to)
+    execute(to.url, "DROP VIEW d.t; CREATE VIEW d.t AS SELECT 99 AS id")
+    p.cli("sync", "d", "--force")
     require_equal(p, to)
 
 

@@ -1,22 +1,11 @@
 """When destinations are brought up to date. A dataset that has none pays nothing for them."""
 
-from collections.abc import Mapping
-
 from batchgate import wording
 from batchgate.errors import LedgerError, RequestError
 from batchgate.ledger.reader import StoredDestination
-from batchgate.ledger.writer import LedgerWriter
 from batchgate.progress import Progress
 from batchgate.status import DestinationStatus
 from batchgate.store import Store
-
-
-def declare(ledger: LedgerWriter, dataset: str, places: Mapping[str, str], actor: str) -> None:
-    """A dataset's destinations are those of its newest run's policy."""
-    known = {each.name: each.place for each in ledger.destinations(dataset)}
-    for name in sorted(known.keys() | places.keys()):
-        if known.get(name) != places.get(name):
-            ledger.append("destination_set", actor, {"destination": name, "place": places.get(name)}, dataset=dataset)
 
 
 def sync(

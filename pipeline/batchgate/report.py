@@ -231,6 +231,8 @@ class RunReport(Record):
     timezone: str
     params: dict[str, str] = {}
     retention: Retention = Retention()
+    destinations: dict[str, str] = {}
+    """Each as JSON. They become the dataset's if this run is published or unchanged."""
     versions: dict[str, str] = {}
     tables: dict[str, TableReport] = {}
     nodes: tuple[NodeReport, ...] = ()

@@ -113,6 +113,7 @@ class Request:
             state=state,
             full_refresh=self.resuming.full_refresh,
             rejudges=self.resuming.rejudge,
+            destinations={n: each.recorded(self.policy_file.path.parent) for n, each in policy.destinations.items()},
             retention=Retention(**policy.retention.model_dump(exclude={"inputs", "traces"})),
         )
 

@@ -19,7 +19,6 @@ from batchgate.layout import RunFolder
 from batchgate.ledger.reader import RunEnded
 from batchgate.ledger.writer import LedgerWriter
 from batchgate.notify import announce
-from batchgate.policy.load import PolicyFile
 from batchgate.progress import Progress
 from batchgate.publish.commit import BaseMoved, commit_run, finish_unpublished
 from batchgate.publish.recover import recover
@@ -36,16 +35,13 @@ from batchgate.trace.recorder import Recorder
 def run(store: Store, request: Request, progress: Progress, *, hold: bool, tracing: Tracing | None) -> RunReport:
     deadline = stopping.Deadline(request.timeout)
     say_why = partial(progress.say, "Waiting for an earlier run")
-    with store.ledger.hold(
-        store.layout.dataset_lock(request.dataset), say_why, deadline.require_time if request.timeout else None
-    ):
+    lock, mirror = store.layout.dataset_lock(request.dataset), store.layout.mirror(request.dataset)
+    with store.ledger.hold(lock, say_why, deadline.require_time if request.timeout else None):
         try:
-            with request.fetched(store.layout.mirror(request.dataset), progress) as fetched:
+            with request.fetched(mirror, progress) as fetched:
                 report = _run_in_turn(store, fetched, progress, deadline, hold, tracing)
         except NotFetched as error:
-            if not (
-                failed := unstarted.record(store, request, "failed", RunError(code=error.code, message=str(error)))
-            ):
+            if (failed := unstarted.record(store, request, "failed", error.as_recorded())) is None:
                 raise
             report = failed
     try:
@@ -68,7 +64,7 @@ def _run_in_turn(
     durable.make_folder(folder.path, mode=0o700)
     with store.ledger.hold(folder.lock):
         durable.write_text(folder.policy, request.policy_file.text)
-        _record_start(store, report, request.policy_file)
+        _record_start(store, report)
         recorder = Recorder(tracing, report) if tracing else None
         try:
             progress.log = StepLog(folder).add
@@ -85,16 +81,13 @@ def _run_in_turn(
         return ledger.report(report.run_id)
 
 
-def _record_start(store: Store, report: RunReport, file: PolicyFile) -> None:
-    places = {name: each.recorded(file.path.parent) for name, each in file.policy.destinations.items()}
-
+def _record_start(store: Store, report: RunReport) -> None:
     def start(ledger: LedgerWriter) -> None:
         # An attempt that reported an error may have gone through.
         if ledger.outcome(report.run_id) is not None:
             return
         require_may_begin(ledger, report.dataset, report.trigger)
         ledger.start_run(report)
-        delivery.declare(ledger, report.dataset, places, report.actor)
 
     try:
         store.ledger.write(start)

@@ -145,7 +145,7 @@ class Workspace:
         actor: str | None = None,
         on_progress: Listener | None = None,
     ) -> list[DestinationStatus]:
-        """Bring destinations to the live publication. `force` sends everything again, over whatever is there."""
+        """Bring destinations to the live publication. `force` sends everything again, over this dataset's copy."""
         with self._open() as store:
             return delivery.sync(store, dataset, actor_of(actor), Progress(on_progress), only=destination, force=force)
 

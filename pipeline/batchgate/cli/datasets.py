@@ -134,7 +134,7 @@ def sync(
     context: typer.Context,
     dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
     destination: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Send everything again, over whatever is there.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Send everything again, over this dataset's copy.")] = False,
     actor: Actor = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
@@ -151,7 +151,7 @@ def sync(
         if as_json:
             terminal.print_json(found)
         elif not found:
-            say("There are no destinations. Add `destinations` to a policy, and run it once.")
+            say("There are no destinations. Add `destinations` to a policy, and run it on a good batch.")
         else:
             for each in found:
                 say(f"{each.dataset}: ", text(f"{each.name} {each.in_words}", "red" if each.is_lagging else "green"))

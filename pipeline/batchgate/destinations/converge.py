@@ -52,7 +52,7 @@ class _Attempt:
             durable.make_folder(self._folder, mode=0o700)
             scratch.mkdir(exist_ok=True)
             with self._secrets.kept_from_logs(), closing(target := self._target()), engine.connect(scratch) as con:
-                previous = None if force else self._previous(target.marks())
+                previous = self._previous(target.marks(), force)
                 rows = target.deliver(Delivery(self._manifest, previous, force, self._store.layout.root, scratch, con))
             details.unlink(missing_ok=True)
             return rows, None
@@ -78,8 +78,12 @@ class _Attempt:
         target: Target = module.connect(getattr(self._place, kind), self._manifest.dataset, self._secrets)
         return target
 
-    def _previous(self, marks: set[Mark]) -> Manifest | None:
+    def _previous(self, marks: set[Mark], force: bool) -> Manifest | None:
         """A copied or restored workspace must not overwrite what another has delivered."""
+        if others := sorted({mark.dataset for mark in marks} - {self._manifest.dataset}):
+            raise DeliveryError(f"It holds the dataset '{others[0]}'. Give each dataset a place of its own.")
+        if force:
+            return None
         held = []
         with self._store.ledger.reading() as ledger:
             for mark in marks:

@@ -92,13 +92,15 @@ class _Aliases:
         """Each index's own note, and whether its alias is on it. Another prefix may begin with this one."""
         found = {}
         for index, about in self._client.indices.get(index=f"{self._prefix}-*").items():
-            if (meta := about["mappings"].get("_meta", {}).get("batchgate", {})).get("prefix") == self._prefix:
+            meta = about["mappings"].get("_meta", {}).get("batchgate", {})
+            # A clone has the same note under another name.
+            if (meta.get("prefix"), meta.get("index")) == (self._prefix, index):
                 found[index] = meta, meta["alias"] in about["aliases"]
         return found
 
     def _build(self, delivery: Delivery, alias: str, table: PublishedTable) -> str:
         index = f"{alias}-{delivery.manifest.publication}-{token_hex(4)}"
-        meta = delivery.mark.model_dump() | {"prefix": self._prefix, "alias": alias}
+        meta = delivery.mark.model_dump() | {"prefix": self._prefix, "alias": alias, "index": index}
         properties = {column.name: _MAPPINGS[_kind(column)] for column in table.columns}
         mappings = {"dynamic": "strict", "_meta": {"batchgate": meta}, "properties": properties}
         fields = {"index.mapping.total_fields.limit": max(2 * len(properties), 1_000)}

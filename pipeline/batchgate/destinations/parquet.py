@@ -18,7 +18,7 @@ from batchgate.sources.pull.secrets import Secrets
 MANIFEST = "manifest.json"
 
 _FORMAT = 1
-_OUR_FILE = re.compile(r"[0-9a-f]{64}\.parquet|\.draft-.*")
+_OUR_FILE = re.compile(r"data/[0-9a-f]{64}\.parquet")
 _PUBLIC = {"dataset", "publication", "id", "published_at", "run_id", "reference_date", "policy_digest", "restores"}
 
 
@@ -48,16 +48,19 @@ class _Folder:
             if delivery.is_forced or there.get(name) != (delivery.root / file.path).stat().st_size:
                 self._put(delivery.intact(file), f"data/{name}")
                 sent += file.rows
-        if self._held == (public := _public(delivery.manifest)):
+        held, public = dict(self._held or {}), _public(delivery.manifest)
+        expired = held.pop("earlier_files", [])
+        if held == public:
             return sent
-        (draft := delivery.scratch / MANIFEST).write_text(json.dumps(public, indent=1) + "\n", "utf-8")
-        self._put(draft, MANIFEST)
         # The files of the publication before stay, for readers that are still on it.
-        before = delivery.previous.tables.values() if delivery.previous else ()
-        kept = wanted.keys() | {_name(file) for table in before for file in table.files}
-        for name in there.keys() - kept:
-            if _OUR_FILE.fullmatch(name):
-                self._files.rm_file(f"{self._root}/data/{name}")
+        earlier = {file["path"] for table in held.get("tables", {}).values() for file in table["files"]}
+        earlier -= (live := {f"data/{name}" for name in wanted})
+        text = json.dumps(public | {"earlier_files": sorted(earlier)}, indent=1)
+        (draft := delivery.scratch / MANIFEST).write_text(text + "\n", "utf-8")
+        self._put(draft, MANIFEST)
+        for path in set(expired) - live - earlier:
+            if _OUR_FILE.fullmatch(path) and path.removeprefix("data/") in there:
+                self._files.rm_file(f"{self._root}/{path}")
         return sent
 
     def explain(self, error: Exception) -> str | None:

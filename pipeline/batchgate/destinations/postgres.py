@@ -21,12 +21,12 @@ from batchgate.report import ColumnSchema
 from batchgate.sources.pull.secrets import Secrets
 
 _TYPES = {"integer": "bigint", "float": "double precision"}
-_SWAP_SECONDS = 30
+_LOCK_SECONDS = 30
 _STATES = {
     "42501": "The user may not write there. Grant CREATE on the database or the schema.",
     "42P07": "The schema has a table or view of the same name. Move it, or name another `schema`.",
     "2BP01": "A table's columns changed, and another view depends on it. Drop that view until this is through.",
-    "55P03": "Readers kept a table whose columns changed busy. Try again at a quieter moment.",
+    "55P03": "Another session kept one of its tables locked. End that session, or try at a quieter moment.",
     "22": "It cannot hold one of the values, such as text with a NUL. Clean that in a step.",
 }
 
@@ -45,6 +45,7 @@ class _Schema:
         self._schema = schema
         self._marker = quoting.name(schema, "_bg_publication")
         self._opened: psycopg.Connection | None = None
+        self._seen: Mark | None = None
 
     @property
     def _con(self) -> psycopg.Connection:
@@ -52,10 +53,12 @@ class _Schema:
             usual: dict[str, Any] = {"connect_timeout": 15, "keepalives_idle": 30, "application_name": "batchgate"}
             settings: dict[str, Any] = usual | conninfo_to_dict(self._url) | {"client_encoding": "utf8"}
             self._opened = psycopg.connect(**settings, autocommit=True)
+            self._run(f"SET lock_timeout = '{_LOCK_SECONDS}s'")
         return self._opened
 
     def marks(self) -> set[Mark]:
-        return set(filter(None, [self._held()[0]]))
+        self._seen = self._held()[0]
+        return {self._seen} if self._seen else set()
 
     def deliver(self, delivery: Delivery) -> int:
         tables = delivery.manifest.tables
@@ -64,8 +67,9 @@ class _Schema:
             # Readers never take this lock, and a second writer waits on it.
             self._run(f"LOCK {self._marker} IN EXCLUSIVE MODE")
             mark, views = self._held()
-            is_as_expected = delivery.previous is not None and mark == Mark.of(delivery.previous)
-            before = delivery.previous.tables if delivery.previous and is_as_expected else {}
+            if mark != self._seen:
+                raise DeliveryError("Something else delivered there just now. Give each dataset a place of its own.")
+            before = delivery.previous.tables if delivery.previous else {}
             sent = sum(self._send(delivery, name, table, before.get(name)) for name, table in tables.items())
             for name in views.keys() - tables.keys():
                 self._run(f"DELETE FROM {self._storage(name)}")
@@ -73,7 +77,7 @@ class _Schema:
             self._run(f"DELETE FROM {self._marker}")
             values = (*delivery.mark.model_dump().values(), delivery.manifest.reference_date, json.dumps(wanted))
             self._con.execute(f"INSERT INTO {self._marker} VALUES (%s, %s, %s, %s, %s)".encode(), values)
-            self._swap_views(views, wanted, tables)
+            self._swap_views(views, wanted, tables, delivery.is_forced)
         return sent
 
     def explain(self, error: Exception) -> str | None:
@@ -99,6 +103,10 @@ class _Schema:
                 return Mark(dataset=dataset, publication=number, id=id_), views
         return None, {}
 
+    def _columns_of(self, relation: str) -> list[str]:
+        query = "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped"
+        return [name for (name,) in self._con.execute(f"{query} ORDER BY attnum".encode(), [relation])]
+
     def _storage(self, table: str) -> str:
         return quoting.name(self._schema, _fitted(f"_bg_rows {table}"))
 
@@ -110,9 +118,7 @@ class _Schema:
         self._run(f"CREATE TABLE IF NOT EXISTS {self._marker} ({marks})")
         for name, table in tables.items():
             self._run(f"CREATE TABLE IF NOT EXISTS {self._storage(name)} ({IDENTITY} uuid)")
-            has = {
-                column.name for column in self._run(f"SELECT * FROM {self._storage(name)} LIMIT 0").description or ()
-            }
+            has = self._columns_of(self._storage(name))
             new = [
                 f"ADD {quoting.name(_stored(c))} {_TYPES.get(c.type, c.type)}"
                 for c in table.columns
@@ -153,7 +159,7 @@ class _Schema:
                     copy.write(chunk)
             return cursor.rowcount
 
-    def _swap_views(self, held: Views, wanted: Views, tables: dict[str, PublishedTable]) -> None:
+    def _swap_views(self, held: Views, wanted: Views, tables: dict[str, PublishedTable], is_forced: bool) -> None:
         """Only for tables whose columns changed. It comes last, since readers wait for it."""
         statements = [f"DROP VIEW IF EXISTS {quoting.name(self._schema, name)}" for name in held.keys() - wanted.keys()]
         for name, columns in wanted.items():
@@ -162,9 +168,9 @@ class _Schema:
             definition = f"VIEW {view} AS SELECT {shown} FROM {self._storage(name)}"
             if had is None or not self._exists("to_regclass", view):
                 statements.append(f"CREATE {definition}")
-            elif had != columns:
+            elif had != columns or is_forced:
                 # Where columns are only added, the view keeps its grants and whatever depends on it.
-                is_wider = columns[: len(had)] == had
+                is_wider = columns[: len(had)] == had and self._columns_of(view) == [column for column, _ in had]
                 statements.append(
                     f"CREATE OR REPLACE {definition}" if is_wider else f"DROP VIEW {view}; CREATE {definition}"
                 )
@@ -174,7 +180,7 @@ class _Schema:
 
     def _yielding(self, statements: Sequence[str], wait_ms: int) -> None:
         """Gives its locks up, and tries again, before PostgreSQL would end a reader to break a deadlock."""
-        deadline, turn = time.monotonic() + _SWAP_SECONDS, list(statements)
+        deadline, turn = time.monotonic() + _LOCK_SECONDS, list(statements)
         while True:
             try:
                 with self._con.transaction():

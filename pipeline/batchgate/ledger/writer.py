@@ -53,6 +53,12 @@ class LedgerWriter(LedgerReader):
         """For a change that leaves the published data as it is."""
         self.append(kind, actor, {"state": {name: s.model_dump(mode="json") for name, s in states.items()}}, **about)
 
+    def adopt_destinations(self, report: RunReport, actor: str) -> None:
+        known = {each.name: each.place for each in self.destinations(report.dataset)}
+        for name in sorted(known.keys() | report.destinations.keys()):
+            if known.get(name) != (place := report.destinations.get(name)):
+                self.append("destination_set", actor, {"destination": name, "place": place}, dataset=report.dataset)
+
     def append(self, kind: Kind, actor: str, data: dict[str, Any], **about: Any) -> None:
         head = self.con.execute(select(events.c.seq, events.c.hash).order_by(events.c.seq.desc()).limit(1)).first()
         seq, previous = head or (0, GENESIS)

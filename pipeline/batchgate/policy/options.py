@@ -121,4 +121,6 @@ def variable(written: str) -> str:
 def place(written: str) -> str:
     if not written.strip() or ("://" in written and not re.fullmatch(r"s3://[\w.-]+(/[^?#]*)?", written)):
         raise ValueError("Give a folder, or s3://bucket/prefix. Credentials go in the usual AWS variables.")
+    if written.startswith("~/"):
+        raise ValueError("A ~ is not expanded here. Write the whole path.")
     return written.rstrip("/") or written

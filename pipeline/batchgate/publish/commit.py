@@ -33,6 +33,7 @@ def commit_run(
     def finish(ledger: LedgerWriter) -> None:
         require_base(ledger, report)
         ledger.publish(manifest)
+        ledger.adopt_destinations(report, actor)
         ledger.finish_run(
             report, report.verdict or "failed", "published", publication=manifest.publication, actor=actor
         )
@@ -54,6 +55,8 @@ def finish_unpublished(store: Store, report: RunReport, disposition: Literal["un
         stored = {name: each.state for name, each in ledger.states(report.dataset).items()}
         if moved := {name: s for name, s in proposed.items() if name in report.state and s != stored.get(name)}:
             ledger.set_states("state_committed", report.actor, moved, dataset=report.dataset, run_id=report.run_id)
+        if disposition == "unchanged":
+            ledger.adopt_destinations(report, report.actor)
         ledger.finish_run(report, "accepted", disposition)
 
     store.ledger.write(finish)

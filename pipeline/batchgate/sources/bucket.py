@@ -9,7 +9,9 @@ from typing import Any
 
 from batchgate import digests, durable
 from batchgate.errors import BatchgateError, RequestError
+from batchgate.layout import Layout
 from batchgate.policy.model import Policy, Table
+from batchgate.report import RunError
 from batchgate.sources.folder import is_clutter, is_named_for
 
 _OPTIONS = {
@@ -21,6 +23,9 @@ _OPTIONS = {
 
 class NotFetched(BatchgateError):
     code = "source"
+
+    def as_recorded(self) -> RunError:
+        return RunError(code=self.code, message=str(self))
 
 
 def open_s3() -> Any:
@@ -68,10 +73,13 @@ def tidy(policy: Policy, mirror: Path) -> None:
 def _fetch(files: Any, root: str, policy: Policy, mirror: Path) -> None:
     def listing() -> dict[str, str]:
         found = {key.removeprefix(f"{root}/"): about for key, about in files.find(root, detail=True).items()}
+        marks = {Layout.RELATIVE.ledger.name, Layout.RELATIVE.tie.name}
+        workspaces = tuple(f"{Path(name).parent}/" for name in found if Path(name).name in marks)
         return {
             name: f"{root} {about['ETag']} {about['size']}"
             for name, about in found.items()
             if about["type"] == "file" and all(name.split("/")) and _is_wanted(name, policy.file_tables)
+            if not name.startswith(workspaces)
         }
 
     # An empty prefix is an empty batch, but a mistyped bucket is not.
