@@ -50,6 +50,7 @@ def test_requests_have_limits(s):
     client = s.client()
     assert "at most" in client.post("/api/datasets/d/pause", json={"reason": "x" * 70_000}).json()["error"]["message"]
     assert client.post("/api/datasets/d/pause", content=iter([b" " * 70_000])).status_code == 413
+    assert client.get("/api/runs/a%00").status_code == 400
     assert client.head("/healthz").status_code == 200
     assert client.get("/", params={"q": "x" * 5_000}).status_code == 414
 

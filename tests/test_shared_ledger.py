@@ -1,5 +1,6 @@
 """What only a shared ledger has. Its contract is the tests marked `each_ledger`."""
 
+import secrets
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
@@ -7,12 +8,19 @@ from unittest.mock import Mock
 import psycopg
 import pytest
 
-from batchgate import BatchgateError, Workspace
+from batchgate import BatchgateError, Workspace, durable
+from batchgate.errors import LedgerError
+from batchgate.ledger.postgres import PostgresLedger
 from harness import column
 from postgres import execute
 from serving import FROM_PYTHON, until
 
 TABLE = "t: {mode: merge, key: id, watermark: id, columns: {id: integer, v: text}}"
+
+
+def drop_locks(url):
+    held = "locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    execute(url, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE {held}")
 
 
 @pytest.fixture
@@ -70,6 +78,7 @@ def test_a_workspace_and_its_ledger_go_only_with_each_other(p, url, history, pos
     monkeypatch.setattr("batchgate.ledger.database._RETRY_PAUSES", ())
     assert "Cannot reach" in refusal(f"postgresql://tester:wrong@127.0.0.1:{postgres.port}/postgres")
     assert "not a valid URL" in refusal("postgresql://tester:wrong%zz@127.0.0.1/postgres")
+    assert "not a valid URL" in refusal("postgresql://tester:wrong/word@127.0.0.1/postgres")
     assert not list(p.root.rglob("*.sqlite")) and not (p.workspace.path / "locks").exists()
 
 
@@ -87,8 +96,75 @@ def test_a_run_that_loses_its_locks_publishes_nothing_once_another_host_has_noti
     with ThreadPoolExecutor() as pool:
         running = pool.submit(s.by_hand)
         until(s.is_in_source)
-        held = "locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-        execute(url, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE {held}")
+        drop_locks(url)
         assert s.workspace.runs()[0].outcome == "failed"
         s.flag("blocked", False)
     assert running.result().error.code == "died" and not s.is_published() and s.by_hand().published
+
+
+def test_a_copy_of_the_database_is_used_only_when_adopted_and_current(p, url, history, postgres, monkeypatch):
+    def cloned():
+        name, source = f"copy{secrets.token_hex(4)}", url.rpartition("/")[2]
+        execute(
+            postgres.url(), f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{source}'"
+        )
+        execute(postgres.url(), f"CREATE DATABASE {name} TEMPLATE {source}")
+        return postgres.url(name)
+
+    stale = cloned()
+    p.run(column("c", "d", "e"))
+    current = cloned()
+    monkeypatch.setenv("BATCHGATE_LEDGER", stale)
+    assert "only a copy" in p.cli("status", exit=2).output and "Take a newer" in p.cli("ledger", "move", exit=2).output
+    monkeypatch.setenv("BATCHGATE_LEDGER", current)
+    p.cli("ledger", "move")
+    assert p.workspace.status()[0].publication == 4
+    monkeypatch.setenv("BATCHGATE_LEDGER", url)
+    assert "only a copy" in p.cli("status", exit=2).output
+
+
+def test_an_old_file_that_comes_back_does_not_cost_the_newer_history(p, history, postgres_url, monkeypatch):
+    monkeypatch.setenv("BATCHGATE_LEDGER", postgres_url)
+    kept = p.workspace.ledger_move().kept
+    p.run(column("c", "d", "e"))
+    shutil.copy(kept, p.workspace.path / "ledger.sqlite")
+    assert "That file is stale" in p.cli("ledger", "move", exit=2).output
+
+
+def test_a_user_who_owns_only_the_database_can_move_and_a_refused_move_changes_nothing(
+    p, history, postgres, monkeypatch
+):
+    role, name = f"role{secrets.token_hex(4)}", postgres.new_database().rpartition("/")[2]
+    execute(postgres.url(), f"CREATE ROLE {role} LOGIN PASSWORD 'word'")
+    with monkeypatch.context() as shared:
+        shared.setenv("BATCHGATE_LEDGER", theirs := f"postgresql://{role}:word@127.0.0.1:{postgres.port}/{name}")
+        assert "42501" in p.cli("ledger", "move", exit=3).output
+    assert p.workspace.status()[0].publication == 3
+    execute(postgres.url(), f"ALTER DATABASE {name} OWNER TO {role}")
+    monkeypatch.setenv("BATCHGATE_LEDGER", theirs)
+    assert p.workspace.ledger_move().events and p.workspace.status()[0].publication == 3
+
+
+def test_a_ledger_that_goes_away_after_the_commit_does_not_call_the_run_failed(p, url, history, monkeypatch):
+    def go_away(*_):
+        faulty.setattr(PostgresLedger, "_transaction", Mock(side_effect=LedgerError("Cannot reach the ledger.")))
+        raise LedgerError("Cannot reach the ledger.")
+
+    with monkeypatch.context() as faulty, pytest.raises(BatchgateError, match="Publication 4 is committed"):
+        faulty.setattr("batchgate.publish.commit.converge", go_away)
+        p.run(column("c", "d", "e"))
+    assert p.workspace.runs()[0].publication == 4
+
+
+def test_the_link_ends_on_the_live_publication_though_the_commit_lock_was_lost(p, url, history, monkeypatch):
+    point_link = durable.point_link
+
+    def overtaken(*given):
+        monkeypatch.setattr(durable, "point_link", point_link)
+        drop_locks(url)
+        p.workspace.rollback("d", reason="meanwhile")
+        point_link(*given)
+
+    monkeypatch.setattr(durable, "point_link", overtaken)
+    p.run(column("c", "d", "e"))
+    assert p.read("SELECT publication FROM audit.publication") == [(5,)]

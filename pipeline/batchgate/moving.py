@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from batchgate import digests, durable
 from batchgate.errors import RequestError, WorkspaceError
@@ -9,9 +10,15 @@ from batchgate.layout import Layout
 from batchgate.ledger import database, shared
 from batchgate.ledger.reader import LedgerReader
 from batchgate.ledger.sqlite import SqliteLedger
+from batchgate.publish import versions
 from batchgate.publish.recover import close_dead_runs
 from batchgate.records import Record
 from batchgate.store import Store
+
+if TYPE_CHECKING:
+    from batchgate.ledger.postgres import PostgresLedger
+
+_Chain = list[tuple[int, str, str | None]]
 
 # A process that was already waiting to write has the file open, and must not add to a history that has left.
 _FENCE = "CREATE TRIGGER IF NOT EXISTS moved BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'it has moved'); END"
@@ -20,7 +27,7 @@ _FENCE = "CREATE TRIGGER IF NOT EXISTS moved BEFORE INSERT ON events BEGIN SELEC
 class Moved(Record):
     ledger: str
     events: int
-    kept: Path
+    kept: Path | None = None
     """A copy of the old file. Nothing reads it."""
 
 
@@ -29,7 +36,7 @@ def move_ledger(layout: Layout, require_sound: Callable[[LedgerReader], None]) -
     if (target := shared.named(layout)) is None:
         raise RequestError(f"Name the database to move to, as {shared.VARIABLE}=postgresql://….")
     if not layout.ledger.exists():
-        raise RequestError(f"{layout.root} has no ledger of its own to move. Check --workspace.")
+        return _adopt(layout, target, require_sound)
     source, kept = SqliteLedger(layout.ledger), layout.root / "ledger-before-the-move.sqlite"
     with source.hold(layout.commit_lock), target.hold(layout.commit_lock):
         if source.needs_migration():
@@ -44,13 +51,10 @@ def move_ledger(layout: Layout, require_sound: Callable[[LedgerReader], None]) -
             if not is_copied:
                 kept.unlink(missing_ok=True)
                 source.copy_to(kept)
-                with target.creating(shared.tie(layout, target)) as con:
+                with shared.creating(layout, target) as con:
                     database.copy_rows(old.con, con)
             with target.reading() as new:
-                if _chain(new) != wanted:
-                    raise WorkspaceError(
-                        f"{target.name} holds other events. Drop its schema `batchgate`, and move again."
-                    )
+                _require_same(wanted, _chain(new), layout, target.name)
             old.con.exec_driver_sql(_FENCE)
         for ending in ("", "-wal", "-shm"):
             Path(f"{layout.ledger}{ending}").unlink(missing_ok=True)
@@ -58,5 +62,32 @@ def move_ledger(layout: Layout, require_sound: Callable[[LedgerReader], None]) -
     return Moved(ledger=target.name, events=len(wanted), kept=kept)
 
 
-def _chain(ledger: LedgerReader) -> list[tuple[int, str, str | None]]:
+def _adopt(layout: Layout, target: "PostgresLedger", require_sound: Callable[[LedgerReader], None]) -> Moved:
+    """For a ledger that is there already, as from a dump of the shared one."""
+    if (tie := shared.tie_of(layout)) is None or not shared.is_ready(layout, target, or_a_copy=True):
+        raise RequestError(f"{layout.root} has no ledger of its own, and {target.name} has none of it. Check both.")
+    with target.reading() as ledger:
+        require_sound(ledger)
+        live = {pointer.dataset: pointer.id for pointer in ledger.pointers()}
+        stamps = {link.name: versions.stamp_of(link) for link in layout.root.glob("published/[!.]*")}
+        behind = sorted(name for name, stamp in stamps.items() if stamp and stamp.publication != live.get(name))
+        if behind and tie.identity != target.identity():
+            raise RequestError(f"{target.name} lacks the live publication of '{behind[0]}'. Take a newer copy.")
+        events = len(_chain(ledger))
+    shared.tie(layout, target, tie.id)
+    return Moved(ledger=target.name, events=events)
+
+
+def _require_same(old: _Chain, new: _Chain, layout: Layout, name: str) -> None:
+    if len(new) > len(old) and new[: len(old)] == old:
+        raise RequestError(f"{name} has all that {layout.ledger} has, and more. That file is stale, so remove it.")
+    if len(old) > len(new) and old[: len(new)] == new:
+        raise RequestError(f"{name} has only the start of this history. Drop its schema `batchgate`, and move again.")
+    if old != new:
+        raise WorkspaceError(
+            f"{name} and {layout.ledger} hold different histories. Keep both, and decide which is true."
+        )
+
+
+def _chain(ledger: LedgerReader) -> _Chain:
     return [(each.seq, digests.of_text(each.body.decode()), each.hash) for each in ledger.stored_events()]

@@ -8,7 +8,7 @@ from functools import partial
 from batchgate import delivery, durable, engine, failures, stopping, unstarted
 from batchgate.case import Case
 from batchgate.controls import Withdrawn, require_may_begin
-from batchgate.errors import LedgerError
+from batchgate.errors import LedgerError, WorkspaceError
 from batchgate.evidence.early import EarlyEvidence
 from batchgate.evidence.seal import seal, write_sealed_rows
 from batchgate.incremental.proposal import write_proposal
@@ -165,6 +165,9 @@ def _break_off(store: Store, latest: RunReport, error: BaseException) -> RunRepo
         report, had_finished = store.ledger.write(finish)
     except LedgerError:
         if not isinstance(error, LedgerError):
+            # Such an error may say that the commit went through.
+            if isinstance(error, WorkspaceError):
+                raise error from None
             raise
         # The next command that reaches the ledger records it.
         failure = failures.describe(error, folder)

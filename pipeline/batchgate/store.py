@@ -49,6 +49,11 @@ def find_ledger(layout: Layout, *, read_only: bool = False) -> Ledger | None:
     # The folders come before the last look for the ledger: a process that creates it only then makes them.
     has_history = not layout.ledger.exists() and _has_history(layout)
     named, tie, is_local = shared.named(layout), shared.tie_of(layout), layout.ledger.exists()
+    if tie and is_local:
+        raise RequestError(
+            f"{layout.root} has a ledger of its own and a shared one, as after a move that was cut short. "
+            f"Give the URL of {tie.ledger} in {shared.VARIABLE}, and use `batchgate ledger move`."
+        )
     if tie and named is None:
         raise RequestError(
             f"The ledger of {layout.root} is shared, at {tie.ledger}. Give its URL in {shared.VARIABLE}."
@@ -81,7 +86,7 @@ def _create(layout: Layout) -> Ledger:
     if named := shared.named(layout):
         with named.hold(layout.commit_lock):
             if not shared.is_ready(layout, named):
-                with named.creating(shared.tie(layout, named)):
+                with shared.creating(layout, named):
                     pass
         return named
     durable.make_folder(layout.root)

@@ -70,5 +70,7 @@ def move_ledger(context: typer.Context, workspace: WorkspaceDir = None, as_json:
         if as_json:
             terminal.print_json(moved)
         else:
-            say(f"Moved {wording.count(moved.events, 'event')} to {moved.ledger}. The chain is the same.")
-            say(f"Every command now needs BATCHGATE_LEDGER. A copy of the old file is at {moved.kept}.")
+            say(f"The ledger is at {moved.ledger}, with its {wording.count(moved.events, 'event')}.")
+            say("Give every host that URL in BATCHGATE_LEDGER, and restart any server.")
+            if moved.kept:
+                say(f"A copy of the old file is at {moved.kept}.")

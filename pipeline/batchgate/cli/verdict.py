@@ -11,7 +11,7 @@ from batchgate import quoting, wording
 from batchgate.cli import increments, terminal
 from batchgate.cli.options import Session
 from batchgate.cli.terminal import say, text
-from batchgate.errors import RequestError
+from batchgate.errors import LedgerError, RequestError
 
 if TYPE_CHECKING:
     from batchgate.evidence.rows import FailingRow
@@ -32,10 +32,14 @@ _DETAILED_CHECKS = 25
 
 def show_run(here: Session, report: "RunReport") -> None:
     sample: list[FailingRow] = []
-    with suppress(RequestError):
+    with suppress(RequestError, LedgerError):
         sample = list(here.workspace.rows(report.run_id, per_check=SAMPLE_ROWS, limit=SAMPLE_ROWS * 100))
     show_verdict(report, sample)
-    [status] = here.workspace.status(report.dataset)
+    try:
+        [status] = here.workspace.status(report.dataset)
+    except LedgerError as error:
+        say(f"What consumers see is not known. {error}", errors=True)
+        return
     say()
     if status.live is None:
         say("Consumers see nothing yet.")

@@ -114,6 +114,8 @@ class Guard:
     def _admit(self, request: Request) -> Caller | None:
         if len(request.scope["path"]) + len(request.scope["query_string"]) > MAX_ADDRESS_BYTES:
             raise HTTPException(414, f"An address has at most {MAX_ADDRESS_BYTES:,} bytes. Shorten it.")
+        if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
+            raise HTTPException(400, "An address cannot hold a NUL. Remove the %00.")
         # The application counts the bytes of a body that gives no length.
         if (length := request.headers.get("content-length", "")).isdecimal() and int(length[:20]) > MAX_BODY_BYTES:
             raise HTTPException(413, f"A body has at most {MAX_BODY_BYTES:,} bytes. Shorten it.")

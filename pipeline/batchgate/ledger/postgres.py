@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import time
 import weakref
 from collections.abc import Callable, Iterator
@@ -45,15 +46,10 @@ class PostgresLedger(Ledger):
     )
 
     def __init__(self, url: str, root: Path) -> None:
-        try:
-            given = conninfo_to_dict(url.replace("postgresql+psycopg://", "postgresql://"))
-        except psycopg.Error:
-            # Its words would quote the URL.
-            raise RequestError("BATCHGATE_LEDGER is not a valid URL. Escape any @, / or % in its password.") from None
+        given = _parsed(url)
         self._settings: _Settings = tuple((_USUAL | given | {"client_encoding": "utf8"}).items())
         self._root = root
-        host = str(given.get("host", "")).rpartition("@")[2]
-        name = f"postgresql://{host}:{given.get('port', 5432)}/{str(given.get('dbname', '')).rpartition('@')[2]}"
+        name = f"postgresql://{given.get('host', '')}:{given.get('port', 5432)}/{given.get('dbname', '')}"
         super().__init__(name, _engine(self._settings, os.getpid()))
 
     def owner(self) -> tuple[str, str] | None:
@@ -63,6 +59,12 @@ class PostgresLedger(Ledger):
                 return None
             id_, path = con.exec_driver_sql("SELECT id, path FROM workspace").one()
             return id_, path
+
+    def identity(self) -> str:
+        """A dump or a clone has another. A standby has the same, so a failover needs no step."""
+        query = "SELECT system_identifier || '/' || oid FROM pg_control_system(), pg_database"
+        with self._transaction(self.BEGIN_READING) as con:
+            return str(con.exec_driver_sql(f"{query} WHERE datname = current_database()").scalar_one())
 
     @contextmanager
     def creating(self, id_: str) -> Iterator[Connection]:
@@ -132,6 +134,16 @@ class PostgresLedger(Ledger):
             return DamagedLedger(f"The ledger {self.name} is damaged ({cause}). {RESTORE}")
         kind = BusyLedger if str(state).startswith(("08", "40", "53300", "55P03", "57")) else LedgerError
         return kind(f"Cannot use the ledger {self.name} ({cause}). Check the server, and the user's rights.")
+
+
+def _parsed(url: str) -> dict[str, Any]:
+    """A password with a bare / or @ passes for a port or a name, which messages would then quote."""
+    with suppress(psycopg.Error):
+        given = conninfo_to_dict(url.replace("postgresql+psycopg://", "postgresql://"))
+        is_misread = "@" in url.partition("://")[2].partition("/")[2].partition("?")[0] or "@" in str(given.get("host"))
+        if not is_misread and re.fullmatch("[0-9,]*", str(given.get("port", ""))):
+            return given
+    raise RequestError("BATCHGATE_LEDGER is not a valid URL. Escape any @, / or % in its password.")
 
 
 @lru_cache(maxsize=1)

@@ -2,9 +2,12 @@
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
+from sqlalchemy import Connection
 
 from batchgate import durable
 from batchgate.errors import RequestError, WorkspaceError
@@ -23,7 +26,8 @@ class Tie(Record):
 
     id: str
     ledger: str
-    """Where it was at first, without a user or a password."""
+    """Where it was when it was tied, without a user or a password."""
+    identity: str
 
 
 def named(layout: Layout) -> "PostgresLedger | None":
@@ -51,26 +55,35 @@ def tie_of(layout: Layout) -> Tie | None:
         raise WorkspaceError(f"{layout.tie} is damaged. {RESTORE}") from None
 
 
-def tie(layout: Layout, ledger: "PostgresLedger") -> str:
-    """Returns the id. It is written before the database's side, so a crash between the two leaves nothing to guess."""
-    known = tie_of(layout) or Tie(id=secrets.token_hex(16), ledger=ledger.name)
+@contextmanager
+def creating(layout: Layout, ledger: "PostgresLedger") -> Iterator[Connection]:
+    """The workspace is tied last of all before the commit, so a database that refuses leaves it as it was."""
+    with ledger.creating(id_ := secrets.token_hex(16)) as con:
+        yield con
+        tie(layout, ledger, id_)
+
+
+def tie(layout: Layout, ledger: "PostgresLedger", id_: str) -> None:
     durable.make_folder(layout.root)
-    durable.write_text(layout.tie, known.model_dump_json())
-    return known.id
+    durable.write_text(layout.tie, Tie(id=id_, ledger=ledger.name, identity=ledger.identity()).model_dump_json())
 
 
-def is_ready(layout: Layout, ledger: "PostgresLedger") -> bool:
+def is_ready(layout: Layout, ledger: "PostgresLedger", *, or_a_copy: bool = False) -> bool:
     """False where the database has no ledger yet. One of another workspace is refused."""
     if (owner := ledger.owner()) is None:
         return False
     id_, path = owner
     if (known := tie_of(layout)) is None or known.id != id_:
-        raise RequestError(
-            f"{ledger.name} is the ledger of another workspace, at {path}. Name that one, or another database."
-        )
+        whose = "an earlier workspace at this path" if path == str(layout.root) else f"another workspace, at {path}"
+        raise RequestError(f"{ledger.name} is the ledger of {whose}. Name an empty database, or that workspace.")
     if path != str(layout.root):
         raise RequestError(
             f"The ledger {ledger.name} belongs to the workspace at {path}, and this is {layout.root}. "
             "Mount it at the same path on every host. To move or copy it, use `batchgate backup`."
+        )
+    if not or_a_copy and known.identity != ledger.identity():
+        raise RequestError(
+            f"{ledger.name} is only a copy of this workspace's ledger, {known.ledger}. Correct {VARIABLE}. "
+            "If the copy is to take its place on every host, say so with `batchgate ledger move`."
         )
     return True

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, NullPool, create_engine
 
 from batchgate import durable, locks
 from batchgate.errors import LedgerError, WorkspaceError
+from batchgate.layout import Layout
 from batchgate.ledger import database, schema
 from batchgate.ledger.database import RESTORE, BusyLedger, DamagedLedger, Ledger
 
@@ -90,6 +91,10 @@ class SqliteLedger(Ledger):
         return con
 
     def _explain(self, error: BaseException | None) -> LedgerError:
+        if (layout := Layout(self.path.parent)).ledger == self.path and layout.tie.exists():
+            return LedgerError(
+                f"The ledger of {layout.root} is being moved, or has been. Start again with BATCHGATE_LEDGER."
+            )
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_CONSTRAINT")):
             return DamagedLedger(f"The ledger {self.path} is damaged ({error}). {RESTORE}")

@@ -7,7 +7,7 @@ from typing import Literal
 import duckdb
 
 from batchgate import clock, digests, engine
-from batchgate.errors import RequestError, WorkspaceError
+from batchgate.errors import LedgerError, RequestError, WorkspaceError
 from batchgate.layout import Layout
 from batchgate.ledger.reader import LedgerReader
 from batchgate.ledger.writer import LedgerWriter
@@ -128,7 +128,7 @@ def _commit(store: Store, manifest: Manifest, finish: Callable[[LedgerWriter], N
     store.ledger.write(once)
     try:
         converge(store, manifest.dataset)
-    except (OSError, duckdb.Error) as error:
+    except (OSError, duckdb.Error, LedgerError) as error:
         raise WorkspaceError(
             f"Publication {manifest.publication} is committed, but consumers may not see it yet: "
             f"{engine.first_line(error)}. Mend that, and any batchgate command finishes the job."

@@ -35,3 +35,8 @@ def converge(store: Store, dataset: str) -> None:
         link.rename(layout.versions(dataset) / f"{manifest.publication}-{secrets.token_hex(4)}")
     # The link is to a folder, so each version has a path of its own (finding: duckdb-one-writer).
     durable.point_link(link, folder)
+    # A shared ledger's lock is lost with its connection, and another process may then have committed.
+    with store.ledger.reading() as ledger:
+        is_still_live = ledger.pointers(dataset) == [pointer]
+    if not is_still_live:
+        converge(store, dataset)
