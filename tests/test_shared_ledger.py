@@ -123,12 +123,14 @@ def test_a_copy_of_the_database_is_used_only_when_adopted_and_current(p, url, hi
     assert "only a copy" in p.cli("status", exit=2).output
 
 
-def test_an_old_file_that_comes_back_does_not_cost_the_newer_history(p, history, postgres_url, monkeypatch):
+def test_an_old_file_that_comes_back_does_not_cost_the_newer_history(p, history, postgres, postgres_url, monkeypatch):
     monkeypatch.setenv("BATCHGATE_LEDGER", postgres_url)
     kept = p.workspace.ledger_move().kept
     p.run(column("c", "d", "e"))
     shutil.copy(kept, p.workspace.path / "ledger.sqlite")
     assert "That file is stale" in p.cli("ledger", "move", exit=2).output
+    monkeypatch.setenv("BATCHGATE_LEDGER", postgres.new_database())
+    assert "may be stale" in p.cli("ledger", "move", exit=2).output
 
 
 def test_a_user_who_owns_only_the_database_can_move_and_a_refused_move_changes_nothing(
@@ -168,3 +170,10 @@ def test_the_link_ends_on_the_live_publication_though_the_commit_lock_was_lost(p
     monkeypatch.setattr(durable, "point_link", overtaken)
     p.run(column("c", "d", "e"))
     assert p.read("SELECT publication FROM audit.publication") == [(5,)]
+
+
+def test_a_process_keeps_no_connection_to_a_ledger_that_it_has_left(p, url, history, postgres, monkeypatch):
+    monkeypatch.setenv("BATCHGATE_LEDGER", postgres.new_database())
+    Workspace(p.root / "other").tokens_create("someone", role="viewer")
+    ours = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'batchgate'"
+    assert until(lambda: execute(url, ours) == [(0,)], seconds=10)

@@ -37,6 +37,11 @@ def move_ledger(layout: Layout, require_sound: Callable[[LedgerReader], None]) -
         raise RequestError(f"Name the database to move to, as {shared.VARIABLE}=postgresql://….")
     if not layout.ledger.exists():
         return _adopt(layout, target, require_sound)
+    if (tie := shared.tie_of(layout)) and tie.identity != target.identity():
+        raise RequestError(
+            f"This workspace was tied to {tie.ledger}, so {layout.ledger.name} may be stale. Give that URL. "
+            f"Only if no move there ever finished, remove {layout.tie} and move again."
+        )
     source, kept = SqliteLedger(layout.ledger), layout.root / "ledger-before-the-move.sqlite"
     with source.hold(layout.commit_lock), target.hold(layout.commit_lock):
         if source.needs_migration():

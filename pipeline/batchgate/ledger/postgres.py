@@ -1,13 +1,13 @@
 """A ledger that several hosts share: the schema `batchgate` of a PostgreSQL database, with its advisory locks."""
 
+import atexit
 import hashlib
 import os
 import re
 import time
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +50,7 @@ class PostgresLedger(Ledger):
         self._settings: _Settings = tuple((_USUAL | given | {"client_encoding": "utf8"}).items())
         self._root = root
         name = f"postgresql://{given.get('host', '')}:{given.get('port', 5432)}/{given.get('dbname', '')}"
-        super().__init__(name, _engine(self._settings, os.getpid()))
+        super().__init__(name, _engine(self._settings))
 
     def owner(self) -> tuple[str, str] | None:
         """The id and the path of the workspace that it belongs to. None if there is no ledger yet."""
@@ -146,16 +146,27 @@ def _parsed(url: str) -> dict[str, Any]:
     raise RequestError("BATCHGATE_LEDGER is not a valid URL. Escape any @, / or % in its password.")
 
 
-@lru_cache(maxsize=1)
-def _engine(settings: _Settings, process: int) -> Engine:
-    """Signing in takes longer than most transactions, so a process keeps a few connections. None crosses a fork."""
-    pooling = {"pool_size": 3, "max_overflow": -1, "pool_pre_ping": True}
-    engine = create_engine(
-        "postgresql+psycopg://", creator=partial(_connect, settings), use_native_hstore=False, **pooling
-    )
-    pool = engine.pool
-    weakref.finalize(engine, lambda: pool.dispose() if os.getpid() == process else None)
+_engines: dict[_Settings, Engine] = {}
+
+
+def _engine(settings: _Settings) -> Engine:
+    """Signing in takes longer than most transactions, so a process keeps a few connections to its latest ledger."""
+    if (engine := _engines.get(settings)) is None:
+        _forget_engines(close=True)
+        pooling = {"pool_size": 3, "max_overflow": -1, "pool_pre_ping": True, "use_native_hstore": False}
+        engine = create_engine("postgresql+psycopg://", creator=partial(_connect, settings), **pooling)
+        _engines[settings] = engine
     return engine
+
+
+def _forget_engines(*, close: bool) -> None:
+    while _engines:
+        _engines.popitem()[1].dispose(close=close)
+
+
+atexit.register(_forget_engines, close=True)
+# A child must leave its parent's connections alone.
+os.register_at_fork(after_in_child=partial(_forget_engines, close=False))
 
 
 def _connect(settings: _Settings, autocommit: bool = False) -> psycopg.Connection:

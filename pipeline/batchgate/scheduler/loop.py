@@ -100,9 +100,10 @@ class Scheduler:
         is_stopping = threading.Event()
 
         def keep_ticking() -> None:
-            while self._wake.wait(TICK_SECONDS) is not None and not is_stopping.is_set():
-                self._wake.clear()
+            while not is_stopping.is_set():
                 self._tick_safely()
+                self._wake.wait(TICK_SECONDS)
+                self._wake.clear()
 
         self._tick_safely()
         thread = threading.Thread(target=keep_ticking, name="batchgate-scheduler")
