@@ -260,6 +260,17 @@ class RunReport(Record):
         return [check for check in self.checks if check.blocks]
 
     @property
+    def notable(self) -> list[CheckResult]:
+        """Those that block, then those that warn."""
+        return [*self.blocking, *(check for check in self.checks if check.status == "warn")]
+
+    @property
+    def other_warnings(self) -> list[str]:
+        """Those that no notable check already tells."""
+        told = tuple(f"{check.id}: " for check in self.notable)
+        return [warning for warning in self.warnings if not warning.startswith(told)]
+
+    @property
     def verdict(self) -> Outcome | None:
         """What the gate decided, whatever became of the run afterwards."""
         if not self.checks:

@@ -71,15 +71,14 @@ def show_verdict(report: "RunReport", sample: Iterable["FailingRow"], *, is_reco
     by_check = defaultdict(list)
     for row in sample:
         by_check[row.check].append(row)
-    notable = [*report.blocking, *(check for check in report.checks if check.status == "warn")]
+    notable = report.notable
     for check in notable[:_DETAILED_CHECKS]:
         say()
         _show_check(check, by_check[check.id])
     if rest := notable[_DETAILED_CHECKS:]:
         say()
         show_checks(rest)
-    detailed = tuple(f"{check.id}: " for check in notable)
-    if warnings := [warning for warning in report.warnings if not warning.startswith(detailed)]:
+    if warnings := report.other_warnings:
         say()
         for warning in warnings:
             say(text("warning: ", "yellow"), warning)

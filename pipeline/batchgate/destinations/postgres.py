@@ -5,7 +5,7 @@ Swapping tables would deadlock a reader that joins them in the other order, and 
 
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import psycopg
@@ -14,10 +14,11 @@ from psycopg.conninfo import conninfo_to_dict
 
 from batchgate import digests, quoting
 from batchgate.destinations.contract import Delivery, DeliveryError, Mark, Target, url_from
-from batchgate.destinations.row_changes import IDENTITY, changes_of, whole_of
+from batchgate.destinations.row_changes import IDENTITY, Csv, changes_of, whole_of
 from batchgate.manifest import PublishedTable
 from batchgate.policy.destinations import POSTGRES_NAME_BYTES, ToPostgres
 from batchgate.report import ColumnSchema
+from batchgate.sources.encoding import chunks
 from batchgate.sources.pull.secrets import Secrets
 
 _TYPES = {"integer": "bigint", "float": "double precision"}
@@ -134,7 +135,7 @@ class _Schema:
             removed = sent = 0
             if changes.removed.rows:
                 self._run(f"CREATE TEMPORARY TABLE _bg_gone ({IDENTITY} uuid, times bigint) ON COMMIT DROP")
-                sent = self._copy("_bg_gone", changes.removed.chunks())
+                sent = self._copy("_bg_gone", changes.removed)
                 # Equal rows share an identity, and only so many of them go.
                 numbered = f"SELECT r.ctid AS at, times, row_number() OVER (PARTITION BY {IDENTITY}) AS n"
                 doomed = (
@@ -142,20 +143,20 @@ class _Schema:
                 )
                 removed = self._run(f"DELETE FROM {storage} WHERE ctid = ANY(ARRAY({doomed}))").rowcount
                 self._run("DROP TABLE _bg_gone")
-            sent += self._copy(f"{storage} ({columns})", changes.added.chunks())
+            sent += self._copy(f"{storage} ({columns})", changes.added)
             is_exact = before.rows - removed + changes.added.rows == table.rows
             # Otherwise someone has changed the rows there.
             if is_exact and self._run(f"SELECT count(*) FROM {storage}").fetchall() == [(table.rows,)]:
                 return sent
         self._run(f"DELETE FROM {storage}")
-        if (sent := self._copy(f"{storage} ({columns})", whole_of(delivery, table).chunks())) != table.rows:
+        if (sent := self._copy(f"{storage} ({columns})", whole_of(delivery, table))) != table.rows:
             raise DeliveryError(f"It took {sent:,} of the {table.rows:,} rows of '{name}'. Check for a trigger there.")
         return sent
 
-    def _copy(self, into: str, chunks: Iterable[bytes]) -> int:
+    def _copy(self, into: str, csv: Csv) -> int:
         with self._con.cursor() as cursor:
             with cursor.copy(f"COPY {into} FROM STDIN (FORMAT csv)".encode()) as copy:
-                for chunk in chunks:
+                for chunk in chunks(csv.path):
                     copy.write(chunk)
             return cursor.rowcount
 

@@ -1,7 +1,6 @@
 """Which rows differ between two versions of a table, as CSV. Only the files that differ are read."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,10 +16,6 @@ IDENTITY = "_bg_identity"
 class Csv:
     path: Path
     rows: int
-
-    def chunks(self) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            yield from iter(lambda: file.read(2**20), b"")
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, model_validator
 
-from batchgate.policy import options
+from batchgate.policy import names, options
 from batchgate.policy.section import Section
 
 Variable = Annotated[str, AfterValidator(options.variable)]
-Name = Annotated[str, Field(pattern=r"^\w[\w-]{0,49}$")]
+Name = Annotated[str, AfterValidator(names.short)]
 
 POSTGRES_NAME_BYTES = 63
 

@@ -1,6 +1,5 @@
 """Read a policy file, and say where it is wrong."""
 
-import re
 import typing
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from batchgate import wording
 from batchgate.errors import PolicyError, RequestError
+from batchgate.policy import names
 from batchgate.policy.binding import sql_problems
 from batchgate.policy.digest import digest_of
 from batchgate.policy.document import Document, Location, Problem
@@ -28,7 +28,6 @@ _PLAIN_WORDS = {
     "tuple_type": "Expected a list here, such as [a, b].",
     "dict_type": "Expected a mapping here, such as {name: value}.",
     "model_type": "Expected a mapping here, such as {name: value}.",
-    "string_pattern_mismatch": "A name here is up to 50 letters, digits, _ and -.",
     "too_short": "Give at least one.",
     "bool_parsing": "Expected true or false.",
     "int_parsing": "Expected a whole number.",
@@ -98,9 +97,12 @@ def _schedule_problems(policy: Policy) -> Iterator[Problem]:
 def _destination_problems(policy: Policy) -> Iterator[Problem]:
     published = {name: list(table.columns) for name, table in policy.tables.items() if table.publish}
     for name, destination in policy.destinations.items():
-        if not re.fullmatch(r"\w[\w-]{0,49}", name):
-            yield ("destinations", name), "A destination's name is up to 50 letters, digits, _ and -."
-        elif problem := destination.problem_with(policy.dataset, published):
+        try:
+            names.short(name, "A destination's name")
+            problem = destination.problem_with(policy.dataset, published)
+        except ValueError as error:
+            problem = str(error)
+        if problem:
             yield ("destinations", name), problem
 
 

@@ -12,9 +12,14 @@ _TAKEN_CHECKS = {"key", "min_rows", "max_rows", "schema", "watermark", "on_error
 _TAKEN_PREFIXES = ("_bg_", "_dlt")
 
 
-def dataset(name: str) -> str:
+def short(name: str, what: str = "A name here") -> str:
     if not re.fullmatch(r"\w[\w-]{0,49}", name):
-        raise ValueError("A dataset's name is up to 50 letters, digits, _ and -.")
+        raise ValueError(f"{what} is up to 50 letters, digits, _ and -.")
+    return name
+
+
+def dataset(name: str) -> str:
+    short(name, "A dataset's name")
     if name.lower() in _TAKEN_DATASETS:
         raise ValueError(f"'{name}' would collide with a name inside the published database. Choose another.")
     return name

@@ -71,7 +71,7 @@ def write_page(
             checks=checks,
             notable=notable,
             tally=[(status, word, sum(c.status == status for c in checks)) for status, word in _STATUSES.items()],
-            warnings=[w for w in report.warnings if not w.startswith(tuple(f"{check.id}: " for check in notable))],
+            warnings=report.other_warnings,
             waivers=waivers,
             samples=samples,
             diff=diff,

@@ -40,7 +40,7 @@ def perform(job: Job) -> None:
     from batchgate.run import run
     from batchgate.trace.options import Tracing
 
-    resuming = Resuming.of(None, False, False, False)
+    resuming = Resuming()
     request = Request.of(job.policy, None, job.reference_date, job.params, resuming, job.actor)
     if request.dataset != job.dataset:
         raise RequestError(f"{job.policy} is now the policy of '{request.dataset}', so it was not run.")

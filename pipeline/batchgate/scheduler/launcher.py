@@ -201,7 +201,7 @@ class Launcher:
 
 def _request(job: Job, file: PolicyFile) -> Request:
     """Unchecked, since what was wrong with it may be the very thing to record."""
-    resuming = Resuming.of(None, False, False, False)
+    resuming = Resuming()
     return Request(file, None, job.reference_date, {}, resuming, job.actor, job.trigger, run_id=job.run_id)
 
 

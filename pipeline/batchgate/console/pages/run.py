@@ -29,7 +29,7 @@ def run_page(request: Request, here: Here, run_id: str, reveal: Reveal, check: s
     if (live := live_run(here, run_id)).state == "queued" and (job := here.scheduler.launcher.jobs().get(run_id)):
         return render(request, "queued.html", job=job)
     report = here.report(run_id)
-    notable = [*report.blocking, *(each for each in report.checks if each.status == "warn")]
+    notable = report.notable
     rows: dict[str, list[FailingRow]] = defaultdict(list)
     rows_problem, most = None, _ROWS_OF_ONE_CHECK if check else _SAMPLE_ROWS
     try:
@@ -46,7 +46,7 @@ def run_page(request: Request, here: Here, run_id: str, reveal: Reveal, check: s
         only=check,
         notable=notable,
         detailed=[each for each in report.checks if each.id == check] if check else notable[:_DETAILED_CHECKS],
-        warnings=[each for each in report.warnings if not each.startswith(tuple(f"{c.id}: " for c in notable))],
+        warnings=report.other_warnings,
         rows=rows,
         rows_problem=rows_problem,
         is_masked=any(MASK in row.row.values() for each in rows.values() for row in each),
