@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from batchgate.engine import Connection
+from batchgate.gate.scope import Relations, Scope
 from batchgate.incremental.start import Past, Start
 from batchgate.layout import RunFolder
 from batchgate.policy.model import Policy
@@ -56,3 +58,19 @@ class Case:
         """The same variables, as Python has them."""
         values = {name: self.policy.params[name].type.value(value) for name, value in self.params.items()}
         return values | {"reference_date": self.reference.day, "reference_time": self.reference.moment}
+
+    def scope(
+        self, con: Connection, folder: RunFolder, readings: Mapping[str, Reading], relations: Mapping[str, Relations]
+    ) -> Scope:
+        return Scope(
+            con=con,
+            policy=self.policy,
+            reference=self.reference,
+            extracted_at=self.extracted_at,
+            variables=self.variables,
+            readings=readings,
+            folder=folder,
+            base=self.past.base,
+            root=self.past.root,
+            relations=relations,
+        )

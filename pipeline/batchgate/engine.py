@@ -56,8 +56,12 @@ def close_off(con: Connection, readable: Iterable[Path] = ()) -> None:
     con.execute("SET enable_external_access = false")
 
 
+def rows(con: Connection, query: str) -> list[tuple[Any, ...]]:
+    return con.execute(query).fetchall()
+
+
 def row(con: Connection, query: str) -> tuple[Any, ...]:
-    [only] = con.execute(query).fetchall()
+    [only] = rows(con, query)
     return only
 
 

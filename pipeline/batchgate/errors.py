@@ -42,6 +42,16 @@ class LedgerError(WorkspaceError):
     code = "ledger"
 
 
+class EngineError(BatchgateError):
+    """The cluster cannot be reached, or cannot do the work."""
+
+    code = "engine"
+
+
+def needs_extra(purpose: str, extra: str) -> str:
+    return f"{purpose} needs a library that is not installed. Install it with: pip install 'batchgate[{extra}]'"
+
+
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """An error and those that led to it. Libraries wrap what they catch."""
     seen = set()

@@ -8,12 +8,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from batchgate import digests, wording
+from batchgate import digests, engine, quoting, wording
 from batchgate.case import Case, Live, Recorded
 from batchgate.engine import Connection
 from batchgate.errors import BatchgateError
 from batchgate.incremental.waiting import open_waiting
-from batchgate.layout import RunFolder, writable
+from batchgate.layout import RunFolder, parts_of, writable
 from batchgate.progress import Progress
 from batchgate.report import StateReason
 from batchgate.sources.batch import Batch, Taken
@@ -45,7 +45,7 @@ def take_in(
     case: Case, con: Connection, folder: RunFolder, progress: Progress, background: ThreadPoolExecutor
 ) -> Intake:
     if isinstance(case.sources, Recorded) and not case.sources.has_input:
-        return Intake({name: _copy_loaded(case.sources, name, folder) for name in case.policy.source_tables})
+        return Intake({name: _copy_loaded(con, case.sources, name, folder) for name in case.policy.source_tables})
     reader = _Reader(case, con, folder, background)
     name = ""
     try:
@@ -57,12 +57,7 @@ def take_in(
         for name in case.policy.source_tables:
             with progress.stage("read", f"Reading {name}", node=name):
                 reader.read(name)
-            if (rows := reader.intake.tables[name].reading.rows) is None:
-                progress.log(f"{name} could not be read", level="fail", node=name)
-            else:
-                progress.log(
-                    f"{name}: read {wording.count(rows, 'row')}", level="ok", node=name, counts={"rows_in": rows}
-                )
+            log_read(progress, name, reader.intake.tables[name].reading.rows)
     except SourceError as error:
         waited = case.starts.keys() - {name, *reader.intake.tables}
         reasons: dict[str, StateReason] = dict.fromkeys(waited, "skipped")
@@ -71,10 +66,19 @@ def take_in(
     return reader.intake
 
 
-def _copy_loaded(recorded: Recorded, table: str, to: RunFolder) -> ReadTable:
+def log_read(progress: Progress, name: str, rows: int | None) -> None:
+    if rows is None:
+        progress.log(f"{name} could not be read", level="fail", node=name)
+    else:
+        progress.log(f"{name}: read {wording.count(rows, 'row')}", level="ok", node=name, counts={"rows_in": rows})
+
+
+def _copy_loaded(con: Connection, recorded: Recorded, table: str, to: RunFolder) -> ReadTable:
     for path in (RunFolder.loaded, RunFolder.unreadable):
-        if path(recorded.folder, table).exists():
-            shutil.copyfile(path(recorded.folder, table), writable(path(to, table)))
+        if len(parts := parts_of(path(recorded.folder, table))) > 1:
+            engine.write_parquet(con, f"FROM {quoting.parquet(parts)}", path(to, table))
+        elif parts:
+            shutil.copyfile(parts[0], writable(path(to, table)))
     return ReadTable(recorded.readings[table], cells=None)
 
 

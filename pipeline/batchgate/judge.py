@@ -10,6 +10,7 @@ from batchgate.case import Case
 from batchgate.evidence.early import EarlyEvidence
 from batchgate.evidence.failing import keep_failing_rows
 from batchgate.gate import relations
+from batchgate.gate.examiner import Examiner
 from batchgate.gate.scope import Relations, Scope
 from batchgate.gate.verdict import Decided, Gate
 from batchgate.incremental.append import appending
@@ -68,11 +69,15 @@ def judge(
             load_candidate(con, case.policy, scope.readings, folder)
             for name in case.policy.source_tables:
                 candidate.admit(name)
-        flow = Flow(scope, graph_of(case.policy), Gate(scope), candidate.tables, candidate.admit, keeps_all=for_a_trace)
-        flow.run(progress)
-        with progress.stage("gate", "Running the checks"):
-            flow.settle(case.policy.tables)
-            decided = flow.gate.decide()
+        flow = Flow(
+            scope,
+            graph_of(case.policy),
+            Gate(Examiner(scope)),
+            candidate.tables,
+            candidate.admit,
+            keeps_all=for_a_trace,
+        )
+        decided = flow.run_and_decide(progress)
         with progress.stage("failing_rows", "Finding the lines of failing rows"):
             dead_letters = [rows for each in flow.errors if (rows := each.rows(scope, candidate.tables))]
             keep_failing_rows(scope, candidate.tables, decided, dead_letters)
@@ -100,18 +105,7 @@ class _Candidate:
         self.arrivals: dict[str, Arrival] = {}
         self._readings = {name: table.reading for name, table in self.tables.items()}
         self._relations: dict[str, Relations] = {}
-        self.scope = Scope(
-            con=con,
-            policy=case.policy,
-            reference=case.reference,
-            extracted_at=case.extracted_at,
-            variables=case.variables,
-            readings=self._readings,
-            folder=folder,
-            base=case.past.base,
-            root=case.past.root,
-            relations=self._relations,
-        )
+        self.scope = case.scope(con, folder, self._readings, self._relations)
         relations.prepare(con)
 
     def admit(self, name: str) -> None:

@@ -159,6 +159,15 @@ class Layout:
 Layout.RELATIVE = Layout(Path())
 
 
+def part_path(path: Path, index: int) -> Path:
+    """A run on a cluster keeps numbered files in place of one."""
+    return path.with_suffix(".parts") / f"{index:06}{path.suffix}"
+
+
+def parts_of(path: Path) -> list[Path]:
+    return [path] if path.exists() else sorted(part_path(path, 0).parent.glob(f"*{path.suffix}"))
+
+
 def writable(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path

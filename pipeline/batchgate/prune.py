@@ -92,8 +92,7 @@ def _surplus(layout: Layout, ledger: LedgerReader, dataset: str, now: datetime) 
     gone = {layout.root / path for path in ledger.pruned_paths()}
     surplus.recorded = {path for path in published - needed if path.exists() or path not in gone}
     # A file that the ledger does not know stays: the ledger may be an older one, restored.
-    sealed = {table.digest for report in reports for table in report.tables.values()}
-    sealed |= {digest for report in reports for name, digest in report.evidence.items() if name.startswith("parts/")}
+    sealed = {d for report in reports for name, d in report.evidence.items() if name.startswith(("sealed/", "parts/"))}
     for path in set(layout.data(dataset).glob("*")) - published:
         if path.name.startswith(".") or digests.PREFIX + path.stem in sealed:
             surplus.leftovers.add(path)

@@ -2,14 +2,16 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 from batchgate import digests, reference
 from batchgate.case import Case, Recorded
+from batchgate.cluster.choice import cluster_for
+from batchgate.cluster.judge import verdict_of
 from batchgate.errors import EvidenceError, RequestError
 from batchgate.evidence.libraries import library_versions
 from batchgate.incremental.start import Past, Resuming, plan_starts
-from batchgate.judge import judge
 from batchgate.layout import RunFolder
 from batchgate.policy.load import load_policy, with_steps_checked
 from batchgate.policy.model import Policy
@@ -45,7 +47,13 @@ class Replay(Record):
 
 
 def replay(
-    store: Store, run: str, other_policy: Path | None, params: Mapping[str, object], progress: Progress
+    store: Store,
+    run: str,
+    other_policy: Path | None,
+    params: Mapping[str, object],
+    progress: Progress,
+    engine: str | None,
+    master: str | None,
 ) -> Replay:
     with store.ledger.reading() as ledger:
         recorded = ledger.report(run)
@@ -76,14 +84,13 @@ def replay(
     sources = Recorded(folder, {name: table.reading for name, table in recorded.tables.items()}, has_input)
     starts = plan_starts(policy, past, Resuming.recorded(recorded), sources.batch, values)
     case = Case(policy, sources, moment, recorded.started_at, values, past, starts, recorded.rejudges)
-    with (
-        tempfile.TemporaryDirectory(prefix="batchgate-") as temporary,
-        judge(case, recorded.model_copy(update={"error": None}), RunFolder(Path(temporary)), progress) as judged,
-    ):
-        replayed = judged.report
-        differences = tuple(_differences(recorded, replayed))
+    cluster = cluster_for(policy, engine, master)
+    with tempfile.TemporaryDirectory(prefix="batchgate-") as temporary, cluster or nullcontext():
+        unjudged = recorded.model_copy(update={"error": None})
+        replayed = verdict_of(case, unjudged, RunFolder(Path(temporary)), progress, cluster)
+    differences = tuple(_differences(recorded, replayed))
     is_recorded_policy = file.digest == own.digest and values == recorded.params
-    now = library_versions()
+    now = library_versions(on_spark=bool(cluster))
     return Replay(
         run_id=recorded.run_id,
         is_same=replayed.verdict == recorded.verdict
@@ -96,7 +103,7 @@ def replay(
         differences=differences,
         changed_versions={
             name: (recorded.versions.get(name), now.get(name))
-            for name in sorted({*recorded.versions, *now})
+            for name in sorted(recorded.versions.keys() & now.keys())
             if recorded.versions.get(name) != now.get(name)
         },
         checks=replayed.checks,

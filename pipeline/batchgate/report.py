@@ -14,6 +14,7 @@ Outcome = Literal["accepted", "rejected", "inconclusive", "failed", "cancelled",
 Disposition = Literal["published", "unchanged", "held", "blocked", "stale"]
 Status = Literal["pass", "warn", "fail", "inconclusive", "skipped"]
 Decider = Literal["sql", "dataprof", "reader"]
+Engine = Literal["duckdb", "spark"]
 Mode = Literal["replace", "append", "merge"]
 Origin = Literal["initial", "stored", "override"]
 StateReason = Literal[
@@ -139,6 +140,11 @@ class StateReport(Record):
     """Why it stays even if the batch is published."""
 
 
+class SealedPart(Record):
+    digest: str
+    rows: int
+
+
 class TableReport(Record):
     rows: int
     """What this batch brings, after quarantine."""
@@ -146,7 +152,9 @@ class TableReport(Record):
     publish: bool = True
     columns: tuple[ColumnSchema, ...]
     digest: str | None = None
-    """Of the sealed Parquet file."""
+    """Of the sealed Parquet file, or of the digests of its `parts`, a line each."""
+    parts: tuple[SealedPart, ...] = ()
+    """The sealed files of a run on Spark."""
     profiled_rows: int = 0
     profile_stride: int = 1
     """The descriptive profile saw every n-th row."""
@@ -233,6 +241,7 @@ class RunReport(Record):
     retention: Retention = Retention()
     destinations: dict[str, str] = {}
     """Each as JSON. They become the dataset's if this run is published or unchanged."""
+    engine: Engine = "duckdb"
     versions: dict[str, str] = {}
     tables: dict[str, TableReport] = {}
     nodes: tuple[NodeReport, ...] = ()

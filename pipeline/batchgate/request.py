@@ -3,13 +3,16 @@
 import os
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from batchgate import clock, digests, reference, resources
 from batchgate.case import Case, Live
+from batchgate.cluster.choice import cluster_for
+from batchgate.cluster.spark import Cluster
 from batchgate.errors import RequestError
 from batchgate.evidence.libraries import library_versions
 from batchgate.incremental.start import Past, Resuming, plan_starts
@@ -38,6 +41,7 @@ class Request:
     """The batch's URL on S3. `batch` is then None until its files are fetched."""
     run_id: str | None = None
     """Given by a server, which names a run before its process begins."""
+    cluster: Cluster | None = None
 
     @classmethod
     def of(
@@ -57,20 +61,26 @@ class Request:
         folder, url = (None, place) if isinstance(place, str) else (place, None)
         return cls(file, folder, reference_date, resolve_params(file.policy, params), resuming, actor, bucket=url)
 
+    def on(self, engine: str | None, master: str | None, *, is_traced: bool = False) -> "Request":
+        """Left out, the engine is the policy's."""
+        return replace(self, cluster=cluster_for(self.policy_file.policy, engine, master, is_traced=is_traced))
+
     @contextmanager
     def fetched(self, mirror: Path, progress: Progress) -> Iterator["Request"]:
-        """With its batch in a folder."""
-        if self.bucket is None:
-            yield self
-            return
-        from batchgate.sources import bucket
+        """With its batch in a folder. It lets go of its cluster afterwards."""
+        with self.cluster or nullcontext():
+            if self.bucket is None:
+                yield self
+                return
+            from batchgate.sources import bucket
 
-        try:
-            with progress.stage("fetch", f"Fetching {self.bucket}"):
-                bucket.fetch(self.bucket, self.policy_file.policy, mirror)
-            yield replace(self, batch=mirror)
-        finally:
-            bucket.tidy(self.policy_file.policy, mirror)
+            fetch = partial(bucket.fetch, self.bucket, self.policy_file.policy)
+            try:
+                with progress.stage("fetch", f"Fetching {self.bucket}"):
+                    self.cluster.map(fetch, [mirror], progress) if self.cluster else fetch(mirror)
+                yield replace(self, batch=mirror)
+            finally:
+                bucket.tidy(self.policy_file.policy, mirror)
 
     def limited(self, timeout: str | None, trigger: Trigger | None) -> "Request":
         try:
@@ -90,7 +100,9 @@ class Request:
         kept = {RunFolder(Path()).policy.name: digests.of_text(self.policy_file.text)}
         sources = Live(self.batch, self.policy_file.path.parent)
         case = Case(policy, sources, moment, report.started_at, self.params, past, starts, self.resuming.rejudge)
-        return case, report.model_copy(update={"evidence": kept, "versions": library_versions()})
+        return case, report.model_copy(
+            update={"evidence": kept, "versions": library_versions(on_spark=bool(self.cluster))}
+        )
 
     def first_report(self, past: Past, moment: reference.Reference, state: dict[str, StateReport]) -> RunReport:
         policy = self.policy_file.policy
@@ -100,6 +112,7 @@ class Request:
             base_publication=past.base.publication if past.base else None,
             actor=self.actor,
             trigger=self.trigger,
+            engine="spark" if self.cluster else "duckdb",
             started_at=clock.now(),
             batch=self.bucket or (_as_text(self.batch) if self.batch else None),
             policy_path=_as_text(self.policy_file.path),

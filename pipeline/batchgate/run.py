@@ -4,9 +4,12 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from batchgate import delivery, durable, engine, failures, stopping, unstarted
 from batchgate.case import Case
+from batchgate.cluster.judge import judge_and_write_on
+from batchgate.cluster.spark import Cluster
 from batchgate.controls import Withdrawn, require_may_begin
 from batchgate.errors import LedgerError, WorkspaceError
 from batchgate.evidence.early import EarlyEvidence
@@ -18,6 +21,7 @@ from batchgate.judge import judge, profile
 from batchgate.layout import RunFolder
 from batchgate.ledger.reader import RunEnded
 from batchgate.ledger.writer import LedgerWriter
+from batchgate.manifest import Manifest
 from batchgate.notify import announce
 from batchgate.progress import Progress
 from batchgate.publish.commit import BaseMoved, commit_run, finish_unpublished
@@ -69,8 +73,12 @@ def _run_in_turn(
         try:
             progress.log = StepLog(folder).add
             with stopping.watched(store, report.run_id, deadline) as progress.stop_if_ended:
-                report = _judge_and_seal(case, report, folder, progress, recorder)
-            _conclude(store, case, report, progress, hold=hold or case.policy.approval == "required")
+                if request.cluster:
+                    report, hashed = judge_and_write_on(request.cluster, case, report, folder, progress)
+                else:
+                    report, hashed = _judge_and_write(case, report, folder, progress, recorder)
+                report = _sealed(case, report, folder, hashed, progress)
+            _conclude(store, case, report, progress, request.cluster, hold=hold or case.policy.approval == "required")
         except BaseException as error:
             return _break_off(store, report, error)
         finally:
@@ -96,9 +104,10 @@ def _record_start(store: Store, report: RunReport) -> None:
         raise
 
 
-def _judge_and_seal(
+def _judge_and_write(
     case: Case, report: RunReport, folder: RunFolder, progress: Progress, recorder: Recorder | None
-) -> RunReport:
+) -> tuple[RunReport, dict[Path, str]]:
+    """Also gives the digests that are known by then."""
     with ThreadPoolExecutor(2) as background:
         early = EarlyEvidence(case.policy, folder, background)
         with judge(case, report, folder, progress, early=early, for_a_trace=recorder is not None) as judged:
@@ -110,13 +119,19 @@ def _judge_and_seal(
             with progress.stage("seal", "Sealing the evidence"):
                 write_sealed_rows(judged.scope)
                 hashed = write_proposal(judged.scope, judged.arrivals, report) if judged.arrivals else {}
+    return report, early.digests() | hashed
+
+
+def _sealed(case: Case, report: RunReport, folder: RunFolder, hashed: dict[Path, str], progress: Progress) -> RunReport:
     with progress.stage("seal", "Sealing the evidence"):
         keep_input = report.verdict != "accepted" or case.policy.retention.inputs == "all"
-        report = seal(folder, report, early.digests() | hashed, keep_input=keep_input)
+        report = seal(folder, report, hashed, keep_input=keep_input)
     return report.model_copy(update={"timings": progress.seconds})
 
 
-def _conclude(store: Store, case: Case, report: RunReport, progress: Progress, *, hold: bool) -> None:
+def _conclude(
+    store: Store, case: Case, report: RunReport, progress: Progress, cluster: Cluster | None, *, hold: bool
+) -> None:
     def record_verdict(ledger: LedgerWriter) -> None:
         ledger.require_running(report.run_id)
         ledger.record_verdict(report)
@@ -128,7 +143,7 @@ def _conclude(store: Store, case: Case, report: RunReport, progress: Progress, *
         return
     progress.say("Publishing")
     try:
-        if case.past.base is not None and repeats(store.layout, report, case.past.base):
+        if case.past.base is not None and _repeats(store, report, case.past.base, progress, cluster):
             finish_unpublished(store, report, "unchanged")
         elif hold:
             finish_unpublished(store, report, "held")
@@ -142,6 +157,11 @@ def _conclude(store: Store, case: Case, report: RunReport, progress: Progress, *
             ledger.finish_run(report, "accepted", "stale", error=error)
 
         store.ledger.write(finish)
+
+
+def _repeats(store: Store, report: RunReport, live: Manifest, progress: Progress, cluster: Cluster | None) -> bool:
+    compare = partial(repeats, store.layout, report)
+    return cluster.map(compare, [live], progress)[0] if cluster else compare(live)
 
 
 def _break_off(store: Store, latest: RunReport, error: BaseException) -> RunReport:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from batchgate.case import Case
-from batchgate.gate.scope import Scope, count_set_aside
+from batchgate.gate.scope import Scope
 from batchgate.gate.verdict import Decided
 from batchgate.incremental.changed_policy import dropped_tables
 from batchgate.incremental.proposal import Arrival, state_report
@@ -17,7 +17,10 @@ def with_findings(
     report: RunReport, case: Case, flow: Flow, decided: Sequence[Decided], arrivals: Mapping[str, Arrival]
 ) -> RunReport:
     scope = flow.scope
-    tables = {name: _table_report(scope, name, arrivals.get(name)) for name in case.policy.tables}
+    tables = {
+        name: _table_report(scope, name, flow.gate.examiner.count_set_aside(name), arrivals.get(name))
+        for name in case.policy.tables
+    }
     state = {name: start.report for name, start in case.starts.items()} | {
         name: state_report(scope, arrival.sifting, tables[name].quarantined) for name, arrival in arrivals.items()
     }
@@ -46,9 +49,8 @@ def _with_step_failure(report: RunReport, flow: Flow) -> RunReport:
     return report.model_copy(update={"error": error})
 
 
-def _table_report(scope: Scope, name: str, arrival: Arrival | None) -> TableReport:
+def _table_report(scope: Scope, name: str, quarantined: int, arrival: Arrival | None) -> TableReport:
     table, reading = scope.policy.tables[name], scope.readings[name]
-    quarantined = count_set_aside(scope.con, name)
     increment = arrival.sifting.count(scope.relations[name]) if arrival else None
     dropped = increment.too_early + increment.repeated + increment.late if increment else 0
     return TableReport(

@@ -6,9 +6,9 @@ from pathlib import Path
 from pydantic import Field
 
 from batchgate import clock
+from batchgate.cluster.judge import verdict_of
 from batchgate.evidence.rows import FailingRow, sample_rows
 from batchgate.incremental.start import Past
-from batchgate.judge import judge
 from batchgate.layout import Layout, RunFolder
 from batchgate.progress import Progress
 from batchgate.report import RunReport
@@ -33,10 +33,10 @@ def try_batch(layout: Layout, request: Request, progress: Progress) -> TrialRepo
     ):
         case, report = fetched.begin(past)
         folder = RunFolder(Path(temporary))
-        with judge(case, report, folder, progress) as judged:
-            sample = sample_rows(folder, judged.report)
-    verdict = judged.report.verdict or "inconclusive"
-    report = judged.report.ended(verdict, None if verdict == "accepted" else "blocked", judged.report.error)
+        report = verdict_of(case, report, folder, progress, request.cluster)
+        sample = sample_rows(folder, report)
+    verdict = report.verdict or "inconclusive"
+    report = report.ended(verdict, None if verdict == "accepted" else "blocked", report.error)
     ending = {
         "finished_at": clock.now(),
         "timings": progress.seconds,

@@ -83,6 +83,8 @@ class Workspace:
         trace_keys: Sequence[str] = (),
         timeout: str | None = None,
         scheduled: bool = False,
+        engine: str | None = None,
+        master: str | None = None,
         actor: str | None = None,
         on_progress: Listener | None = None,
     ) -> RunReport:
@@ -101,6 +103,7 @@ class Workspace:
         request = request.limited(timeout, Trigger(kind="external") if scheduled else None)
         limits = trace_sample, trace_max_records, trace_max_errors
         tracing = tracing_of(request.policy_file.policy, trace, *limits, trace_keys)
+        request = request.on(engine, master, is_traced=tracing is not None)
         if self.is_default and request.policy_file.policy.incremental_tables:
             require_existing(self._layout)
         with self._open(create=True) as store:
@@ -117,6 +120,8 @@ class Workspace:
         full_refresh: bool | Sequence[str] = False,
         rejudge: bool = False,
         force: bool = False,
+        engine: str | None = None,
+        master: str | None = None,
         on_progress: Listener | None = None,
     ) -> "TrialReport":
         """The verdict that `run` would reach. It needs no workspace, and leaves nothing behind."""
@@ -127,7 +132,7 @@ class Workspace:
         resuming = Resuming.of(watermarks, full_refresh, rejudge, force)
         request = Request.of(Path(policy), batch, reference_date, params or {}, resuming, actor_of(None))
         with failures.explained():
-            return try_batch(self._layout, request, Progress(on_progress))
+            return try_batch(self._layout, request.on(engine, master), Progress(on_progress))
 
     def publish(self, run: str, *, reason: str, waive: Sequence[str] = (), actor: str | None = None) -> RunReport:
         """Publish a held run, or a rejected one with each failed check waived. Its verdict stays as it is."""
@@ -187,13 +192,15 @@ class Workspace:
         *,
         policy: StrPath | None = None,
         params: Mapping[str, object] | None = None,
+        engine: str | None = None,
+        master: str | None = None,
         on_progress: Listener | None = None,
     ) -> "Replay":
         """Judge a run's data again, under its recorded policy or another. Nothing is recorded or published."""
         from batchgate.replay import replay
 
         with self._open() as store:
-            return replay(store, run, _path(policy), params or {}, Progress(on_progress))
+            return replay(store, run, _path(policy), params or {}, Progress(on_progress), engine, master)
 
     def prune(self, dataset: str | None = None, *, dry_run: bool = False, actor: str | None = None) -> Pruning:
         """Remove the files that each dataset's `retention` no longer asks for. Reports and events stay."""

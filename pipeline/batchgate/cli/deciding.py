@@ -7,7 +7,18 @@ import typer
 from rich.text import Text
 
 from batchgate.cli import terminal, verdict
-from batchgate.cli.options import Actor, AsJson, Params, Reason, Run, WorkspaceDir, parse_params, session
+from batchgate.cli.options import (
+    Actor,
+    AsJson,
+    Engine,
+    Master,
+    Params,
+    Reason,
+    Run,
+    WorkspaceDir,
+    parse_params,
+    session,
+)
 from batchgate.cli.terminal import say, text
 
 if TYPE_CHECKING:
@@ -50,6 +61,8 @@ def replay(
     run: Run,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="See what this policy would decide.")] = None,
     params: Params = None,
+    engine: Engine = None,
+    master: Master = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -59,7 +72,9 @@ def replay(
     """
     with session(context, workspace, as_json) as here:
         with terminal.progress() as listener:
-            result = here.workspace.replay(run, policy=policy, params=parse_params(params), on_progress=listener)
+            result = here.workspace.replay(
+                run, policy=policy, params=parse_params(params), engine=engine, master=master, on_progress=listener
+            )
         if as_json:
             terminal.print_json(result)
         else:

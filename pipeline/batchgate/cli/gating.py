@@ -9,8 +9,10 @@ from batchgate.cli.options import (
     Actor,
     AsJson,
     BatchDir,
+    Engine,
     Force,
     FullRefresh,
+    Master,
     Params,
     PolicyPath,
     ReferenceDate,
@@ -40,6 +42,8 @@ def run(
     refreshed: Refreshed = None,
     rejudge: Rejudge = False,
     force: Force = False,
+    engine: Engine = None,
+    master: Master = None,
     hold: Annotated[bool, typer.Option("--hold", help="Keep an accepted batch until `publish`.")] = False,
     trace: Annotated[
         bool, typer.Option("--trace", help="Follow records through the run. It keeps clear values.")
@@ -80,6 +84,8 @@ def run(
                     full_refresh=parse_refresh(full_refresh, refreshed),
                     rejudge=rejudge,
                     force=force,
+                    engine=engine,
+                    master=master,
                     hold=hold,
                     trace=trace,
                     trace_sample=trace_sample,
@@ -115,6 +121,8 @@ def check(
     refreshed: Refreshed = None,
     rejudge: Rejudge = False,
     force: Force = False,
+    engine: Engine = None,
+    master: Master = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -133,6 +141,8 @@ def check(
                 full_refresh=parse_refresh(full_refresh, refreshed),
                 rejudge=rejudge,
                 force=force,
+                engine=engine,
+                master=master,
                 on_progress=listener,
             )
         if as_json:

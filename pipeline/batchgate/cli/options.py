@@ -43,6 +43,10 @@ Refreshed = Annotated[
 ]
 Rejudge = Annotated[bool, typer.Option("--rejudge", help="Take the quarantined rows that wait, and no new ones.")]
 Force = Annotated[bool, typer.Option("--force", help="Allow a watermark that skips rows.")]
+Engine = Annotated[
+    str | None, typer.Option(metavar="NAME", help="duckdb or spark. Default: the policy's, else duckdb.")
+]
+Master = Annotated[str | None, typer.Option(metavar="URL", help="Spark's master. Default: BATCHGATE_SPARK_MASTER.")]
 
 
 def parse_refresh(is_asked: bool, tables: list[str] | None) -> bool | list[str]:

@@ -138,6 +138,7 @@ def _provenance(report: "RunReport") -> list[tuple[str, str]]:
         ("policy", f"{report.policy_path} {report.policy_digest}"),
         *(("parameter", f"{name} = {value}") for name, value in report.params.items()),
         *([("batch", report.batch)] if report.batch else []),
+        *([("engine", report.engine)] if report.engine != "duckdb" else []),
     ]
     for name, table in report.tables.items():
         aside = f", {table.quarantined:,} set aside" if table.quarantined else ""

@@ -30,7 +30,7 @@ class Profiles:
         """The relation has `rows` of the `read` ones."""
         if name in self._begun:
             return
-        stride = 1 if self._policy.profile == "full" else max(math.ceil(rows / SAMPLE_ROWS), 1)
+        stride = stride_of(self._policy, rows)
         values = []
         for column_name, column in self._policy.tables[name].columns.items():
             value = profiled_value(column_name, column)
@@ -53,6 +53,10 @@ class Profiles:
         profile.save(str(writable(self._folder.profile(name))))
         _keep_arrow_schema(self._folder, name)
         return profile.rows
+
+
+def stride_of(policy: Policy, rows: int) -> int:
+    return 1 if policy.profile == "full" else max(math.ceil(rows / SAMPLE_ROWS), 1)
 
 
 def _keep_arrow_schema(folder: RunFolder, name: str) -> None:

@@ -14,16 +14,23 @@ from batchgate.report import RunReport
 
 def write_sealed_rows(scope: Scope) -> None:
     for name in scope.relations:
-        sealed = writable(scope.folder.sealed(name))
-        arriving = scope.relations[name].arriving
-        if engine.value(scope.con, f"SELECT count(*) FROM {arriving}") != scope.readings[name].rows:
-            names = quoting.names(scope.policy.tables[name].columns)
-            # From the load file, so that the rows keep their order and the types that they are stored with.
-            loaded = f"{quoting.parquet([scope.folder.loaded(name)])} WITH ORDINALITY AS loaded({names}, {ROW})"
-            remaining = f"{ROW} - 1 IN (SELECT {ROW} FROM {arriving})"
-            engine.write_parquet(scope.con, f"SELECT {names} FROM {loaded} WHERE {remaining} ORDER BY {ROW}", sealed)
+        sealed, loaded = writable(scope.folder.sealed(name)), scope.folder.loaded(name)
+        if count_arriving(scope, name) == scope.readings[name].rows:
+            sealed.hardlink_to(loaded)
         else:
-            sealed.hardlink_to(scope.folder.loaded(name))
+            write_arriving(scope, name, loaded, sealed)
+
+
+def count_arriving(scope: Scope, name: str) -> int:
+    return int(engine.value(scope.con, f"SELECT count(*) FROM {scope.relations[name].arriving}"))
+
+
+def write_arriving(scope: Scope, name: str, loaded: Path, out: Path, first_row: int = 0) -> None:
+    """From the load file, so that the rows keep their order and the types that they are stored with."""
+    names = quoting.names(scope.policy.tables[name].columns)
+    numbered = f"{quoting.parquet([loaded])} WITH ORDINALITY AS loaded({names}, {ROW})"
+    remaining = f"{ROW} - 1 + {first_row} IN (SELECT {ROW} FROM {scope.relations[name].arriving})"
+    engine.write_parquet(scope.con, f"SELECT {names} FROM {numbered} WHERE {remaining} ORDER BY {ROW}", out)
 
 
 def seal(folder: RunFolder, report: RunReport, known: Mapping[Path, str], *, keep_input: bool) -> RunReport:
@@ -34,7 +41,7 @@ def seal(folder: RunFolder, report: RunReport, known: Mapping[Path, str], *, kee
     paths = sorted(path for path in folder.path.rglob("*") if path.is_file() and path not in (folder.lock, folder.log))
     inputs = [file for table in report.tables.values() for file in table.reading.inputs]
     by_inode = {(folder.input / file.name).stat().st_ino: file.digest for file in inputs if keep_input}
-    by_inode |= {path.stat().st_ino: digest for path, digest in known.items()}
+    by_inode |= {path.stat().st_ino: digest for path, digest in known.items() if path.exists()}
     unknown = {inode: path for path in paths if (inode := path.stat().st_ino) not in by_inode}
     with ThreadPoolExecutor() as pool:
         hashing = pool.map(digests.of_file, unknown.values())
@@ -47,7 +54,7 @@ def seal(folder: RunFolder, report: RunReport, known: Mapping[Path, str], *, kee
         update={
             "evidence": {path.relative_to(folder.path).as_posix(): digest for path, digest in found.items()},
             "tables": {
-                name: table.model_copy(update={"digest": found.get(folder.sealed(name))})
+                name: table.model_copy(update={"digest": found.get(folder.sealed(name), table.digest)})
                 for name, table in report.tables.items()
             },
         }

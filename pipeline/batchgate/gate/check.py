@@ -1,6 +1,6 @@
 """What a check is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -61,6 +61,8 @@ class Check:
 
     decider: ClassVar[Decider] = "sql"
     judges_only_new_rows: ClassVar[bool] = False
+    works_in_parts: ClassVar[bool] = False
+    """It decides from its measures alone, and `combined` gives those from the measures of the table's parts."""
 
     def expected(self) -> str:
         raise NotImplementedError
@@ -71,6 +73,13 @@ class Check:
     def measures(self, scope: Scope) -> dict[str, str]:
         """Aggregates for `decide`. Those of all the checks on a relation share one scan."""
         return {}
+
+    def tally(self, scope: Scope) -> Measured:
+        """The measures that need a query of their own."""
+        return {}
+
+    def combined(self, parts: Sequence[Measured]) -> Measured:
+        return {name: sum(part[name] for part in parts) for name in parts[0]}
 
     def written_sql(self) -> list[PolicySql]:
         return [self.where] if self.where else []
@@ -132,6 +141,7 @@ class RowCheck(Check):
     """One predicate selects the offending rows. It gives the count, the failing rows and the quarantine."""
 
     judges_only_new_rows: ClassVar[bool] = True
+    works_in_parts: ClassVar[bool] = True
     quarantine_round: ClassVar[int] = 0
     """Later rounds judge what earlier rounds left."""
 

@@ -1,8 +1,10 @@
 """Decide checks, sharing one scan among those on the same relation. A check that crashes is undecided."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 import duckdb
 
@@ -10,21 +12,42 @@ from batchgate import engine, wording
 from batchgate.gate.check import Check, Finding, Measured
 from batchgate.gate.scope import Scope
 
+_Result = TypeVar("_Result")
+
 
 def evaluate(scope: Scope, checks: Sequence[Check]) -> dict[str, Finding]:
-    findings = {check.id: skipped for check in checks if (skipped := _why_it_cannot_run(scope, check))}
+    findings = skipped(scope, checks)
     runnable = [check for check in checks if check.id not in findings]
-    measured = _shared_scans(scope, runnable)
-    for check in runnable:
-        try:
-            with limits(scope, [check]), engine.read_only(scope.con):
-                own = measured[check.id] if check.id in measured else _scan(scope, [check])[check.id]
-                findings[check.id] = check.decide(scope, own)
-        except Exception as error:
-            if engine.is_machine_fault(error) or engine.is_interruption(error):
-                raise
-            findings[check.id] = _crashed(scope, error)
-    return findings
+    measured = measure(scope, runnable)
+    return findings | {check.id: conclude(scope, check, measured[check.id]) for check in runnable}
+
+
+def skipped(scope: Scope, checks: Sequence[Check]) -> dict[str, Finding]:
+    return {check.id: finding for check in checks if (finding := _why_it_cannot_run(scope, check))}
+
+
+def measure(scope: Scope, checks: Sequence[Check]) -> dict[str, Measured | Finding]:
+    """A finding stands for measures that could not be taken."""
+    shared = _shared_scans(scope, checks)
+
+    def of(check: Check) -> Measured:
+        return {**(shared[check.id] if check.id in shared else _scan(scope, [check])[check.id]), **check.tally(scope)}
+
+    return {check.id: attempt(scope, check, partial(of, check)) for check in checks}
+
+
+def conclude(scope: Scope, check: Check, measured: Measured | Finding) -> Finding:
+    return measured if isinstance(measured, Finding) else attempt(scope, check, partial(check.decide, scope, measured))
+
+
+def attempt(scope: Scope, check: Check, action: Callable[[], _Result]) -> _Result | Finding:
+    try:
+        with limits(scope, [check]), engine.read_only(scope.con):
+            return action()
+    except Exception as error:
+        if engine.is_machine_fault(error) or engine.is_interruption(error):
+            raise
+        return _crashed(scope, error)
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """`fresh_within`. It is judged in SQL, because dataprof's timeliness reads the clock (finding: dataprof-clock)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
+from typing import ClassVar
 
 from batchgate import quoting
 from batchgate.gate.check import Check, Finding, Measured
@@ -20,6 +22,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 class FreshnessCheck(Check):
     span: Span
 
+    works_in_parts: ClassVar[bool] = True
+
     def expected(self) -> str:
         return f"a value within {self.span} of the reference date"
 
@@ -30,6 +34,9 @@ class FreshnessCheck(Check):
         newest = f"max(CASE WHEN {condition} THEN {column.sql} END)"
         # Both casts follow the session's timezone, which is the policy's.
         return {"newest": f"{newest}::DATE" if self.span.counts_days else f"epoch_us({newest}::TIMESTAMPTZ)"}
+
+    def combined(self, parts: Sequence[Measured]) -> Measured:
+        return {"newest": max((part["newest"] for part in parts if part["newest"] is not None), default=None)}
 
     def decide(self, scope: Scope, measured: Measured) -> Finding:
         sql = f"SELECT {self.measures(scope)['newest']} FROM {self.relation(scope)}"

@@ -66,22 +66,25 @@ class UniqueCheck(AcrossBatches):
         advice = _KEY_ADVICE.get((table.mode, bool(table.cursor)), "") if self.rule == "key" else ""
         return f"{wording.count(observed, 'surplus row')}: {' + '.join(self.columns)} repeats.{advice}"
 
-    def decide(self, scope: Scope, measured: Measured) -> Finding:
+    def tally(self, scope: Scope) -> Measured:
         if self._only_rises(scope):
-            return self.finding(scope, 0, 0, measured["judged"])
+            return {"surplus": 0, "offending": 0}
         repeats = self._repeats(scope, "count(*) AS times")
         listed, values = engine.row(scope.con, f"SELECT coalesce(sum(times), 0), count(*) FROM ({repeats})")
         surplus = listed - values
         if listed and self.on_fail == "quarantine" and scope.relations[self.table].kept:
             listed = self.count_offending(scope)
-        return self.finding(scope, min(surplus, listed), listed, measured["judged"])
+        return {"surplus": min(surplus, listed), "offending": listed}
+
+    def decide(self, scope: Scope, measured: Measured) -> Finding:
+        return self.finding(scope, measured["surplus"], measured["offending"], measured["judged"])
 
     def _only_rises(self, scope: Scope) -> bool:
         """Keys often come in order. That proves them unique without a hash table, and disorder shows at once."""
         if self.where or len(self.columns) > 1 or scope.relations[self.table].kept:
             return False
-        filled = f"SELECT {self._names} AS v FROM {self.with_history(scope)} WHERE {_filled(self.columns)}"
-        falls = f"FROM (SELECT v, lag(v) OVER () AS before FROM ({filled})) WHERE v <= before LIMIT 1"
+        values = f"SELECT {self._names} AS v FROM {self.with_history(scope)} WHERE {filled(self.columns)}"
+        falls = f"FROM (SELECT v, lag(v) OVER () AS before FROM ({values})) WHERE v <= before LIMIT 1"
         return not scope.con.execute(falls).fetchall()
 
     @property
@@ -89,7 +92,7 @@ class UniqueCheck(AcrossBatches):
         return quoting.names(self.columns)
 
     def _repeats(self, scope: Scope, select: str) -> str:
-        judged = quoting.all_of([*self.applies(scope), _filled(self.columns)])
+        judged = quoting.all_of([*self.applies(scope), filled(self.columns)])
         return (
             f"SELECT {select} FROM {self.with_history(scope)} WHERE {judged} GROUP BY {self._names} HAVING count(*) > 1"
         )
@@ -127,18 +130,17 @@ class ReferenceCheck(AcrossBatches):
             names = quoting.names(self.parent_columns)
             parents += f" SEMI JOIN ({wanted}) AS _bg_wanted({names}) USING ({names})"
         # One null among the parents would make NOT IN hide every orphan.
-        found = f"SELECT {_as_one(self.parent_columns)} FROM {parents} WHERE {_filled(self.parent_columns)}"
-        return f"{_filled(self.columns)} AND {_as_one(self.columns)} NOT IN ({found})"
+        found = f"SELECT {_as_one(self.parent_columns)} FROM {parents} WHERE {filled(self.parent_columns)}"
+        return f"{filled(self.columns)} AND {_as_one(self.columns)} NOT IN ({found})"
 
     def problem(self, scope: Scope, observed: int) -> str:
         return f"{wording.count(observed, 'row')} with no parent in {self.parent}."
 
-    def decide(self, scope: Scope, measured: Measured) -> Finding:
-        orphans = self.count_offending(scope)
-        return self.finding(scope, orphans, orphans, measured["judged"])
+    def tally(self, scope: Scope) -> Measured:
+        return {"offending": self.count_offending(scope)}
 
 
-def _filled(columns: Sequence[str]) -> str:
+def filled(columns: Sequence[str]) -> str:
     return " AND ".join(f"{quoting.name(column)} IS NOT NULL" for column in columns)
 
 

@@ -39,7 +39,10 @@ def candidate_where(name: str, conditions: Sequence[str]) -> str:
 
 
 def replacing(con: Connection, name: str, table: Table, base: str | None) -> Relations:
-    batch = create(con, "batch", name, candidate_where(name, not_set_aside(name, table)))
+    return whole_batch(create(con, "batch", name, candidate_where(name, not_set_aside(name, table))), base)
+
+
+def whole_batch(batch: str, base: str | None = None) -> Relations:
     return Relations(batch=batch, arriving=batch, would_publish=batch, leaving=base, base=base)
 
 

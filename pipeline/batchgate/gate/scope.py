@@ -1,15 +1,13 @@
 """What the checks see: each table's relations, and the reference date."""
 
-from collections.abc import Iterable, Mapping
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
-from dataprof import ProfileReport
-
-from batchgate import engine, quoting
+from batchgate import quoting
 from batchgate.engine import ROW, Connection
 from batchgate.layout import RunFolder
 from batchgate.manifest import Manifest
@@ -45,6 +43,17 @@ class Relations:
     """A condition on a row of `batch`."""
 
 
+class Presence(Protocol):
+    """Whether dataprof agrees with what SQL counted."""
+
+    @property
+    def is_assessed(self) -> bool: ...
+
+    def confirms_rows(self, rows: int, limit: int) -> bool: ...
+
+    def confirms_nulls(self, column: str, nulls: int, limit: float, is_met: bool) -> bool: ...
+
+
 @dataclass(frozen=True)
 class Scope:
     con: Connection
@@ -60,8 +69,8 @@ class Scope:
     """The workspace that the base's files are in."""
     relations: Mapping[str, Relations]
     """Only the tables that could be read."""
-    presence: dict[str, Future[ProfileReport]] = field(default_factory=dict)
-    """Each table's presence profile, made once."""
+    presence: dict[str, Callable[[], Presence]] = field(default_factory=dict)
+    """Each waits for its table's profile. A table with history has none: that would cost what the history costs."""
 
     def readable(self, table: str, columns: Iterable[str]) -> list[str]:
         """A condition that leaves out rows in which one of these cells failed `type`, if any did."""
@@ -84,7 +93,3 @@ def unreadable_rows(table: str, columns: Iterable[str]) -> str:
 
 def set_aside_rows(table: str) -> str:
     return f"SELECT {ROW} FROM {SET_ASIDE} WHERE table_name = {quoting.text(table)}"
-
-
-def count_set_aside(con: Connection, table: str) -> int:
-    return int(engine.value(con, f"SELECT count(DISTINCT {ROW}) FROM ({set_aside_rows(table)})"))

@@ -1,15 +1,12 @@
 """Run the gate."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from batchgate.gate.check import Check, Finding, RowCheck
-from batchgate.gate.evaluate import evaluate
+from batchgate.gate.examiner import Examiner
 from batchgate.gate.plan import checks_of
 from batchgate.gate.quarantine import beyond_quarantine, set_rows_aside
-from batchgate.gate.scope import Scope
-from batchgate.gate.volume import start_presence_profiles
 from batchgate.report import CheckResult, Status
 
 _STATUS: dict[str, Status] = {
@@ -31,26 +28,25 @@ class Decided:
 class Gate:
     """A table's quarantine runs before any step reads it. The other checks wait for every table."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._checks = checks_of(scope.policy)
+    def __init__(self, examiner: Examiner) -> None:
+        self.examiner = examiner
+        self._checks = checks_of(examiner.scope.policy)
         self._quarantining = [c for c in self._checks if isinstance(c, RowCheck) and c.on_fail == "quarantine"]
         self._findings: dict[str, Finding] = {}
 
     def set_aside(self, tables: Iterable[str]) -> None:
         wanted = set(tables)
         due = [check for check in self._quarantining if check.table in wanted and check.id not in self._findings]
-        self._findings |= set_rows_aside(self._scope, due)
+        self._findings |= set_rows_aside(self.examiner, due)
 
     def decide(self) -> list[Decided]:
         findings = dict(self._findings)
         findings |= beyond_quarantine(
-            self._scope, [check for check in self._quarantining if findings[check.id].result in ("met", "notable")]
+            self.examiner, [check for check in self._quarantining if findings[check.id].result in ("met", "notable")]
         )
-        with ThreadPoolExecutor(1) as background:
-            start_presence_profiles(self._scope, background)
+        with self.examiner.profiling():
             due = [check for check in self._checks if check.id not in findings]
-            findings |= evaluate(self._scope, sorted(due, key=lambda check: check.decider == "dataprof"))
+            findings |= self.examiner.evaluate(sorted(due, key=lambda check: check.decider == "dataprof"))
         return [Decided(check, _result(check, findings[check.id]), findings[check.id]) for check in self._checks]
 
 

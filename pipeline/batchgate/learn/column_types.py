@@ -1,6 +1,8 @@
 """Give each column the type that holds every one of its cells exactly, or leave it text."""
 
-from batchgate import quoting
+from functools import partial
+
+from batchgate import engine, quoting
 from batchgate.learn import meanings
 from batchgate.learn.draft import TEXT, DraftColumn, DraftTable
 from batchgate.learn.numbers import number_type
@@ -81,7 +83,10 @@ def _holds_numbers(column: DraftColumn, values: Values) -> bool:
 
 def _learn_numbers(table: DraftTable, columns: list[DraftColumn], filled: dict[str, Values]) -> None:
     """`read.decimal` holds for the whole table, so its columns have to agree."""
-    choices = {c.name: inference.choose(filled[c.name].con, filled[c.name].written, "float", None) for c in columns}
+    choices = {
+        c.name: inference.choose(partial(engine.rows, filled[c.name].con), filled[c.name].written, "float", None)
+        for c in columns
+    }
     spelled = [choice for choice in choices.values() if choice.spelling]
     commas = [choice for choice in spelled if choice.spelling and choice.spelling.name == spellings.DECIMAL_COMMA]
     if spelled:

@@ -1,7 +1,9 @@
 """Choose a type, and a format where one is needed, for a column of dates or times."""
 
 import re
+from functools import partial
 
+from batchgate import engine
 from batchgate.learn.draft import DraftColumn
 from batchgate.learn.values import Values
 from batchgate.policy.types import ColumnType
@@ -30,7 +32,7 @@ def learn_time(column: DraftColumn, values: Values) -> bool:
 
 
 def _learn_format(column: DraftColumn, values: Values, kind: str) -> None:
-    choice = inference.choose(values.con, values.written, kind, None)
+    choice = inference.choose(partial(engine.rows, values.con), values.written, kind, None)
     formats = _FORMAT.findall(choice.option or choice.doubt)
     if len(formats) > 1:
         wanted = "timestamp" if "%M" in formats[0] else "date"

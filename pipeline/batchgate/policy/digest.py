@@ -12,6 +12,7 @@ _NO_EFFECT = {
     "batch": True,
     "approval": True,
     "retention": True,
+    "engine": True,
     "schedule": True,
     "notify": True,
     "destinations": True,

@@ -22,7 +22,7 @@ from batchgate.policy.section import Expression, Param, Section, Texts, Type, Ty
 from batchgate.policy.sources import Source
 from batchgate.policy.sql import PolicySql
 from batchgate.policy.steps.model import Pipeline, Step
-from batchgate.report import ColumnSchema, Mode
+from batchgate.report import ColumnSchema, Engine, Mode
 
 Share = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.share(written)))]
 Percentage = Annotated[str, AfterValidator(lambda written: amounts.plain(amounts.change(written)))]
@@ -215,6 +215,7 @@ class Policy(Section):
     approval: Literal["automatic", "required"] = "automatic"
     retention: Retention = Retention()
     profile: Literal["sample", "full"] = "sample"
+    engine: Engine = "duckdb"
     schedule: Schedule | None = None
     notify: Notify | None = None
     destinations: dict[str, Destination] = {}

@@ -47,6 +47,7 @@ class PolicySql:
     """Result columns that are surely the table's column of that name. None when all are."""
     functions: frozenset[str]
     has_window: bool
+    has_collation: bool
     is_flat: bool
     """One SELECT of one table, with no grouping, limit or window. It may still be one aggregate of all rows."""
 
@@ -104,6 +105,7 @@ def _analyse(written: str, prefix: str) -> PolicySql:
         plain_outputs=_plain_outputs(root, row_names),
         functions=frozenset(node["function_name"].lower() for node in nodes if "function_name" in node),
         has_window=any(node.get("class") == "WINDOW" for node in nodes),
+        has_collation=any(node.get("class") == "COLLATE" for node in nodes),
         is_flat=_is_flat(root, nodes),
     )
 

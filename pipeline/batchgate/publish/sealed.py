@@ -5,10 +5,10 @@ from pathlib import Path
 
 from batchgate import digests
 from batchgate.errors import RequestError
-from batchgate.layout import Layout
+from batchgate.layout import Layout, part_path
 from batchgate.manifest import DataFile, Manifest, Proposal, PublishedTable, SourceState, Waiver
 from batchgate.publish import files
-from batchgate.report import RunReport
+from batchgate.report import RunReport, SealedPart
 
 
 def sealed_run(root: Path, report: RunReport, waivers: Sequence[Waiver] = ()) -> Proposal:
@@ -17,9 +17,15 @@ def sealed_run(root: Path, report: RunReport, waivers: Sequence[Waiver] = ()) ->
     for name, table in report.tables.items():
         if table.digest is None:
             continue
-        path = Layout.RELATIVE.run(report.run_id).sealed(name).as_posix()
-        file = DataFile(path=path, digest=table.digest, rows=table.rows, columns=table.columns, run_id=report.run_id)
-        whole = written.tables.get(name) or PublishedTable(columns=table.columns, files=(file,))
+        path = Layout.RELATIVE.run(report.run_id).sealed(name)
+        parts = {part_path(path, index): part for index, part in enumerate(table.parts)}
+        own = tuple(
+            DataFile(
+                path=at.as_posix(), digest=part.digest, rows=part.rows, columns=table.columns, run_id=report.run_id
+            )
+            for at, part in (parts or {path: SealedPart(digest=table.digest, rows=table.rows)}).items()
+        )
+        whole = written.tables.get(name) or PublishedTable(columns=table.columns, files=own)
         of_this_table = {check.id for check in report.checks if check.table == name}
         tables[name] = _waived(whole, report.run_id, [waiver for waiver in waivers if waiver.check in of_this_table])
         state[name] = written.state.get(name) or SourceState(

@@ -44,7 +44,9 @@ def perform(job: Job) -> None:
     request = Request.of(job.policy, None, job.reference_date, job.params, resuming, job.actor)
     if request.dataset != job.dataset:
         raise RequestError(f"{job.policy} is now the policy of '{request.dataset}', so it was not run.")
-    request = replace(request.limited(job.timeout, job.trigger), run_id=job.run_id)
+    request = replace(
+        request.limited(job.timeout, job.trigger).on(None, None, is_traced=bool(job.trace)), run_id=job.run_id
+    )
     tracing = Tracing(**job.trace.model_dump(), keys=()) if job.trace else None
     recover(store := Store.open(Layout(job.workspace)))
     run(store, request, Progress(), hold=False, tracing=tracing)

@@ -32,9 +32,7 @@ class Taken:
         return InputFile(name=self.name, size=self.copy.stat().st_size, digest=self.digest.result())
 
     def changes(self) -> list[Fault]:
-        if self.original is None or stamp_of(self.original) == self.stamp:
-            return []
-        return [Fault("the file changed while it was being read. Run again once it is complete.", self.name)]
+        return changes_to(self.original, self.stamp, self.name) if self.original else []
 
 
 class Batch:
@@ -46,9 +44,9 @@ class Batch:
         self._taken: dict[Path, Taken] = {}
 
     def take(self, name: str, table: Table, but: Collection[Path] = ()) -> list[Taken]:
-        return [self._taken.get(path) or self._copy(path) for path in self._finder.find(name, table) if path not in but]
+        return [self._taken.get(path) or self.copy(path) for path in self._finder.find(name, table) if path not in but]
 
-    def _copy(self, path: Path) -> Taken:
+    def copy(self, path: Path) -> Taken:
         relative = path.relative_to(self._folder).as_posix()
         name = storable(relative)
         if name != relative:
@@ -60,6 +58,12 @@ class Batch:
         shutil.copyfile(path, copy)
         self._taken[path] = Taken(name, copy, path, stamp, self._hashing.submit(digests.of_file, copy))
         return self._taken[path]
+
+
+def changes_to(original: Path, stamp: str, name: str) -> list[Fault]:
+    if stamp_of(original) == stamp:
+        return []
+    return [Fault("the file changed while it was being read. Run again once it is complete.", name)]
 
 
 def stamp_of(path: Path) -> str:

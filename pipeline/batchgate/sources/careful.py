@@ -1,6 +1,6 @@
 """The careful path: clean and type every cell, note each adjustment, and remember the cells that fail."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from batchgate.engine import ROW
 from batchgate.policy.model import Column
 from batchgate.policy.types import DATED, NUMBERS
 from batchgate.sources import inference, literals, spellings
-from batchgate.sources.cells import Cells
+from batchgate.sources.cells import CellsInParts
 from batchgate.sources.cleaning import Cleaning
 from batchgate.sources.context import ReadContext
 from batchgate.sources.spellings import Rewriter
@@ -59,11 +59,11 @@ class _ColumnPlan:
 
 
 class CarefulTyping:
-    def __init__(self, context: ReadContext, cells: Cells, timezone: str, in_base: Mapping[str, str]) -> None:
+    def __init__(self, context: ReadContext, cells: CellsInParts, timezone: str, in_base: Mapping[str, str]) -> None:
         self._context = context
         self._timezone = timezone
         self._in_base = in_base
-        self._result = Typing()
+        self.result = Typing()
         read = context.table.read
         self._plans = [
             _ColumnPlan(
@@ -79,24 +79,34 @@ class CarefulTyping:
             for index, (name, column) in enumerate(context.table.columns.items())
         ]
         self._cells = cells.relation
+        self._ask = cells.ask
 
     def write(self, loaded: Path, unreadable: Path) -> Typing:
+        con = self._context.con
+        self.result.rows = engine.write_in_order(con, self.typed_query(), loaded)
+        if query := self.unreadable_query(count_filled(con, loaded)):
+            engine.write_parquet(con, query, unreadable)
+        return self.result
+
+    def typed_query(self) -> str:
+        """Looks at every cell first, to choose each column's spelling."""
         for plan in self._note_adjustments():
             self._infer_spelling(plan)
         self._warn_of_dots_among_decimal_commas()
-        con = self._context.con
         values = ", ".join(f"{self._value(plan)} AS {quoting.name(plan.name)}" for plan in self._plans)
-        self._result.rows = engine.write_in_order(con, f"SELECT {values} FROM {self._respelled(self._plans)}", loaded)
-        counts = engine.row(con, f"SELECT count(COLUMNS(*)) FROM {quoting.parquet([loaded])}")
-        if failing := [plan for plan, typed in zip(self._plans, counts, strict=True) if typed < plan.filled]:
-            lost = ", ".join(
-                f"CASE WHEN {plan.text} IS NOT NULL AND {self._value(plan)} IS NULL THEN {quoting.text(plan.name)} END"
-                for plan in failing
-            )
-            each = f"SELECT {ROW}, unnest([{lost}]) AS name FROM {self._respelled(failing)}"
-            engine.write_parquet(con, f"FROM ({each}) WHERE name IS NOT NULL", unreadable)
-            self._result.unreadable = {plan.name: plan.doubt or _advice(plan) for plan in failing}
-        return self._result
+        return f"SELECT {values} FROM {self._respelled(self._plans)}"
+
+    def unreadable_query(self, typed: Sequence[int]) -> str | None:
+        """For the cells that failed, given how many values each column has."""
+        failing = [plan for plan, values in zip(self._plans, typed, strict=True) if values < plan.filled]
+        if not failing:
+            return None
+        self.result.unreadable = {plan.name: plan.doubt or _advice(plan) for plan in failing}
+        lost = ", ".join(
+            f"CASE WHEN {plan.text} IS NOT NULL AND {self._value(plan)} IS NULL THEN {quoting.text(plan.name)} END"
+            for plan in failing
+        )
+        return f"FROM (SELECT {ROW}, unnest([{lost}]) AS name FROM {self._respelled(failing)}) WHERE name IS NOT NULL"
 
     def _cleaned(self, plans: list[_ColumnPlan]) -> str:
         tidied = ", ".join(f"{plan.cleaning.tidied(f'c{plan.index}')} AS u{plan.index}" for plan in plans)
@@ -116,10 +126,11 @@ class CarefulTyping:
         """Count what cleaning does to each column. Returns the columns whose spelling is in question."""
         measures = [_measures(plan) for plan in self._plans]
         conditions = ", ".join(f"count_if({condition})" for column in measures for condition in column.values())
-        counts = iter(engine.row(self._context.con, f"SELECT {conditions} FROM {self._cleaned(self._plans)}"))
+        parts = self._ask(f"SELECT {conditions} FROM {self._cleaned(self._plans)}")
+        counts = (sum(filter(None, each)) for each in zip(*parts, strict=True))
         in_question = []
         for plan, column in zip(self._plans, measures, strict=True):
-            found = {what: next(counts) or 0 for what in column}
+            found = {what: next(counts) for what in column}
             plan.filled = found.pop("filled")
             if found.pop("other shape", 0):
                 in_question.append(plan)
@@ -133,13 +144,13 @@ class CarefulTyping:
             f"SELECT DISTINCT {plan.text} AS t FROM {self._cleaned([plan])} "
             f"WHERE {plan.text} IS NOT NULL AND NOT {plan.is_already_default}"
         )
-        choice = inference.choose(self._context.con, cells, plan.column.type.kind, self._in_base.get(plan.name))
+        choice = inference.choose(self._ask, cells, plan.column.type.kind, self._in_base.get(plan.name))
         if choice.spelling and self._a_file_alone_reads_otherwise(plan, choice.spelling):
             doubt = "One file reads as plain numbers on its own, and another does not. If they share a spelling, set"
             choice = inference.Choice(doubt=f"{doubt} {choice.option}.")
         plan.rewriter, plan.doubt = choice.spelling, choice.doubt
         if choice.spelling:
-            self._result.spellings[plan.name] = choice.spelling.name
+            self.result.spellings[plan.name] = choice.spelling.name
             self._context.note(plan.name, f"read with an inferred spelling: {choice.spelling.name}")
             self._context.warnings.append(
                 f"{self._context.name}.{plan.name} was read with an inferred spelling ({choice.spelling.name}). "
@@ -150,25 +161,30 @@ class CarefulTyping:
         if plan.column.type.kind not in NUMBERS:
             return False
         respelled = spelling.to_default(plan.text)
-        query = f"""
-            SELECT file FROM {self._cleaned([plan])} WHERE {respelled} IS NOT NULL AND NOT {plan.is_already_default}
-            GROUP BY file
-            HAVING bool_and({literals.has_default_shape(plan.text, "float")}) AND bool_or({respelled} <> {plan.text})"""
-        return bool(self._context.con.execute(query).fetchall())
+        files = self._ask(f"""
+            SELECT file, bool_and({literals.has_default_shape(plan.text, "float")}), bool_or({respelled} <> {plan.text})
+            FROM {self._cleaned([plan])} WHERE {respelled} IS NOT NULL AND NOT {plan.is_already_default}
+            GROUP BY file""")
+        not_plain = {file for file, is_plain, _ in files if not is_plain}
+        return any(changes and file not in not_plain for file, _, changes in files)
 
     def _warn_of_dots_among_decimal_commas(self) -> None:
         """1.005 stands as a plain number, but beside a column of decimal commas it may have meant 1005."""
-        if spellings.DECIMAL_COMMA not in self._result.spellings.values():
+        if spellings.DECIMAL_COMMA not in self.result.spellings.values():
             return
         for plan in self._plans:
             if plan.column.type.kind in NUMBERS and plan.rewriter is None:
                 grouped = literals.matches(plan.text, r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
-                query = f"FROM {self._cleaned([plan])} WHERE {grouped} AND NOT {plan.is_already_default} LIMIT 1"
-                if self._context.con.execute(query).fetchall():
+                is_grouped = f"{grouped} AND NOT {plan.is_already_default}"
+                if self._ask(f"SELECT TRUE FROM {self._cleaned([plan])} WHERE {is_grouped} LIMIT 1"):
                     self._context.warnings.append(
                         f"{self._context.name}.{plan.name} was read with decimal dots, unlike other columns. "
                         'If its dots mark thousands, set `read: {decimal: ","}`.'
                     )
+
+
+def count_filled(con: engine.Connection, loaded: Path) -> tuple[int, ...]:
+    return engine.row(con, f"SELECT count(COLUMNS(*)) FROM {quoting.parquet([loaded])}")
 
 
 def _measures(plan: _ColumnPlan) -> dict[str, str]:

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import duckdb
 
@@ -23,6 +23,11 @@ class WrittenCells(Protocol):
         """Has ROW, `file`, `line`, and the `c<i>` and `n<i>` of `OpenFile`."""
 
 
+class CellsInParts(WrittenCells, Protocol):
+    def ask(self, query: str) -> list[tuple[Any, ...]]:
+        """Runs a query on each part's `relation`, and gives all their rows."""
+
+
 class Cells:
     """Loaded on first use: a clean file with no failing row never needs them."""
 
@@ -30,6 +35,9 @@ class Cells:
         self._context = context
         self._files = files
         self.is_typed = any(file.is_typed for file in files)
+
+    def ask(self, query: str) -> list[tuple[Any, ...]]:
+        return engine.rows(self._context.con, query)
 
     def take_from(self, loaded: Path, first_line: int) -> None:
         """For one file whose values are written just as its cells were, so that it need not be parsed again."""

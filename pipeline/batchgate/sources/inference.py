@@ -1,11 +1,14 @@
 """Choose a column's spelling. The cells choose it, never the column's type."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from batchgate import engine
-from batchgate.engine import Connection
 from batchgate.sources import literals, spellings
 from batchgate.sources.spellings import DAY_FIRST, MONTH_FIRST, Spelling
+
+Ask = Callable[[str], list[tuple[Any, ...]]]
+"""Runs a query on each part of a table, and gives all their rows."""
 
 
 @dataclass(frozen=True)
@@ -18,20 +21,22 @@ class Choice:
     """Why no spelling was chosen although some fit."""
 
 
-def choose(con: Connection, cells: str, kind: str, in_base: str | None) -> Choice:
+def choose(ask: Ask, cells: str, kind: str, in_base: str | None) -> Choice:
     """`cells` is a query for the column's distinct cells, as `t`."""
     candidates = spellings.candidates(kind)
     readings = ", ".join(f"{spelling.to_default('t')} AS r{index}" for index, spelling in enumerate(candidates))
     every = [f"r{index}" for index in range(len(candidates))]
     other = f"coalesce({', '.join(every)})"
-    fit_any, fit_default, disagree, example, *fits = engine.row(
-        con,
-        f"""SELECT count(*) FILTER (is_default OR {other} IS NOT NULL), count(*) FILTER (is_default),
+    parts = ask(
+        f"""SELECT max_by(t, (length(t), t)) FILTER (NOT is_default AND {other} IS NOT NULL),
+                   count(*) FILTER (is_default OR {other} IS NOT NULL), count(*) FILTER (is_default),
                    count(*) FILTER (list_unique([{", ".join(every)}]) > 1),
-                   max_by(t, (length(t), t)) FILTER (NOT is_default AND {other} IS NOT NULL),
                    {", ".join(f"count({reading})" for reading in every)}
-            FROM (SELECT t, {literals.has_default_shape("t", kind)} AS is_default, {readings} FROM ({cells}))""",
+            FROM (SELECT t, {literals.has_default_shape("t", kind)} AS is_default, {readings} FROM ({cells}))"""
     )
+    examples, *counts = zip(*parts, strict=True)
+    example = max(filter(None, examples), key=lambda cell: (len(cell), cell), default="")
+    fit_any, fit_default, disagree, *fits = map(sum, counts)
     if fit_default == fit_any:
         return Choice()
     fitting = [spelling for spelling, count in zip(candidates, fits, strict=True) if count == fit_any]

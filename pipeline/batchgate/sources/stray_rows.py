@@ -6,7 +6,7 @@ from pathlib import Path
 from batchgate import engine, quoting
 from batchgate.engine import ROW
 from batchgate.sources import limits
-from batchgate.sources.cells import Cells
+from batchgate.sources.cells import WrittenCells
 from batchgate.sources.context import ReadContext
 from batchgate.sources.faults import Fault
 
@@ -14,10 +14,10 @@ _TOTAL = re.compile(r"(grand )?(total[es]?|sum(me)?|gesamt|totaal):?", re.IGNORE
 _REPEATED = "the header is repeated here, as when files are joined. Remove the line, or send the files apart."
 
 
-def warn_of_a_total(context: ReadContext, loaded: Path, rows: int) -> None:
+def warn_of_a_total(context: ReadContext, loaded: Path, rows: int, rows_before: int = 0) -> None:
     """It may be data, so it is not dropped. But it would double every sum."""
     texts = [name for name, column in context.table.columns.items() if column.type.kind == "text"]
-    if not texts or rows < 2:
+    if not texts or rows_before + rows < 2:
         return
     last = engine.row(
         context.con, f"SELECT {quoting.names(texts)} FROM {quoting.parquet([loaded])} LIMIT 1 OFFSET {rows - 1}"
@@ -29,7 +29,7 @@ def warn_of_a_total(context: ReadContext, loaded: Path, rows: int) -> None:
         )
 
 
-def repeated_headers(context: ReadContext, loaded: Path, cells: Cells) -> list[Fault]:
+def repeated_headers(context: ReadContext, loaded: Path, cells: WrittenCells) -> list[Fault]:
     """Where a column is not text, its name fails `type`. In a table of text alone, nothing else would notice."""
     columns = context.table.columns
     if len(columns) < 2 or any(column.type.kind != "text" for column in columns.values()):

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from batchgate import wording
 from batchgate.layout import RunFolder
-from batchgate.report import Reading
+from batchgate.report import InputFile, Reading
 from batchgate.sources import quick, stray_rows
 from batchgate.sources.batch import Taken
 from batchgate.sources.careful import CarefulTyping, Typing
 from batchgate.sources.cells import Cells, WrittenCells
-from batchgate.sources.context import OpenFile, ReadContext
+from batchgate.sources.context import Header, OpenFile, ReadContext
 from batchgate.sources.faults import Fault, Unreadable
 from batchgate.sources.formats import open_file
 from batchgate.sources.unpack import unpack
@@ -44,8 +45,7 @@ def read_table(
         files = [source for source in given if isinstance(source, OpenFile)]
         for source in taken:
             try:
-                unpacked = unpack(context, source.name, source.copy)
-                files += [open_file(context, replace(file, name=source.label or file.name)) for file in unpacked]
+                files += open_all(context, source.name, source.copy, source.label)
             except Unreadable as unreadable:
                 faults += unreadable.faults
         if not faults:
@@ -61,20 +61,36 @@ def read_table(
     elif cells:
         stray_rows.warn_of_a_total(context, folder.loaded(context.name), typing.rows)
         faults += stray_rows.repeated_headers(context, folder.loaded(context.name), cells)
-    faults += [fault for file in files for fault in _column_faults(context, file)]
-    reading = Reading(
-        inputs=tuple(source.describe() for source in taken),
+    faults += [fault for file in files for fault in column_faults(context, file)]
+    inputs = [source.describe() for source in taken]
+    reading = reading_of(context, inputs, [file.header for file in files], typing, faults)
+    return ReadTable(reading, cells if typing else None, tuple(faults), tuple(taken))
+
+
+def open_all(context: ReadContext, name: str, copy: Path, label: str | None = None) -> list[OpenFile]:
+    """A zip may hold several files."""
+    return [open_file(context, replace(file, name=label or file.name)) for file in unpack(context, name, copy)]
+
+
+def reading_of(
+    context: ReadContext,
+    inputs: Sequence[InputFile],
+    headers: Sequence[Header],
+    typing: Typing | None,
+    faults: Sequence[Fault],
+) -> Reading:
+    return Reading(
+        inputs=tuple(inputs),
         rows=typing.rows if typing else None,
         defects=tuple(fault.defect for fault in faults[:_REPORTED_DEFECTS]),
         defect_count=len(faults),
-        missing_columns=tuple(dict.fromkeys(column for file in files for column in file.header.missing)),
-        extra_columns=tuple(dict.fromkeys(column for file in files for column in file.header.extra)),
+        missing_columns=tuple(dict.fromkeys(column for header in headers for column in header.missing)),
+        extra_columns=tuple(dict.fromkeys(column for header in headers for column in header.extra)),
         adjustments=tuple(context.adjustments),
         warnings=tuple(context.warnings),
         spellings=typing.spellings if typing else {},
         unreadable=typing.unreadable if typing else {},
     )
-    return ReadTable(reading, cells if typing else None, tuple(faults), tuple(taken))
 
 
 def _type(
@@ -94,7 +110,7 @@ def _type(
     return CarefulTyping(context, cells, timezone, base_spellings).write(loaded, folder.unreadable(context.name))
 
 
-def _column_faults(context: ReadContext, file: OpenFile) -> list[Fault]:
+def column_faults(context: ReadContext, file: OpenFile) -> list[Fault]:
     faults = []
     for column in file.header.missing:
         near = wording.nearest(column, file.header.extra)

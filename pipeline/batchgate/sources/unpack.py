@@ -21,7 +21,7 @@ _RESEND = "the archive is cut short or damaged. Ask for the file again."
 def unpack(context: ReadContext, name: str, copy: Path) -> list[DataFile]:
     """The content decides, not the name: some servers decompress a download and leave its `.gz`."""
     # Under a plain name, since DuckDB cannot be given every name that a sender may choose.
-    (path := context.new_file()).hardlink_to(copy)
+    (path := context.new_file()).symlink_to(copy.absolute())
     with path.open("rb") as file:
         start = file.read(4)
     try:

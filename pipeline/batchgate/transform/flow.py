@@ -8,8 +8,8 @@ import duckdb
 
 from batchgate import engine, quoting, wording
 from batchgate.engine import ROW
-from batchgate.gate.scope import SET_ASIDE, Scope, count_set_aside, set_aside_rows
-from batchgate.gate.verdict import Gate
+from batchgate.gate.scope import SET_ASIDE, Scope, set_aside_rows
+from batchgate.gate.verdict import Decided, Gate
 from batchgate.policy.steps.graph import Graph
 from batchgate.policy.steps.masking import NoKey
 from batchgate.policy.steps.nodes import Node, Ref
@@ -47,7 +47,13 @@ class Flow:
     _failures: Counter[str] = field(default_factory=Counter)
     _stored: set[str] = field(default_factory=set)
 
-    def run(self, progress: Progress) -> None:
+    def run_and_decide(self, progress: Progress) -> list[Decided]:
+        self._run(progress)
+        with progress.stage("gate", "Running the checks"):
+            self.settle(self.scope.policy.tables)
+            return self.gate.decide()
+
+    def _run(self, progress: Progress) -> None:
         pending = list(self.graph.nodes.values())
         if any(not self._is_sound(node.table) for node in pending if node.table in self.scope.policy.source_tables):
             return
@@ -87,12 +93,14 @@ class Flow:
         if node.kind == "all":
             stream = feeds.whole(self.scope, name, self.candidate(name))
         else:
-            keeps_origin = table.step is not None and name not in self.graph.roots[node.id]
-            stream = feeds.new_rows(self.scope, name, self.candidate(name), keeps_origin=keeps_origin)
-            self.fed[name] = stream.rows, count_set_aside(self.scope.con, name)
+            stream = self._new_rows(name, keeps_origin=table.step is not None and name not in self.graph.roots[node.id])
+            self.fed[name] = stream.rows, self.gate.examiner.count_set_aside(name)
             if not (self.scope.readings[name].rows or self.scope.relations[name].kept or table.step):
                 self.warnings.append(f"{name}: the source is empty, so its steps got no rows.")
         self._add({Ref(node.id): stream})
+
+    def _new_rows(self, name: str, *, keeps_origin: bool) -> Stream:
+        return feeds.new_rows(self.scope, name, self.candidate(name), keeps_origin=keeps_origin)
 
     def _land(self, node: Node) -> None:
         [made] = inputs_of(node, self._ports)
@@ -106,8 +114,7 @@ class Flow:
         con, seconds = self.scope.con, self.scope.policy.sql_timeout_seconds
         work = Work(con, node, inputs_of(node, self._ports), self.scope.variables)
         try:
-            with engine.settings(con, {"max_execution_time": seconds * 1000}):
-                made = perform(work)
+            made = self._perform(work)
         except (duckdb.Error, NoKey) as error:
             if engine.is_machine_fault(error) or engine.is_interruption(error):
                 raise
@@ -116,16 +123,21 @@ class Flow:
         self._stored |= work.tables
         self._add(made)
         self.measured[node.id] = counted = _count(node, work, made)
-        if not work.warnings and counted.rows_in and not (counted.rows_out or counted.failed):
-            work.warnings.append(f"dropped all {wording.count(counted.rows_in, 'row')}.")
-        self.warnings += [f"{node.id}: {warning}" for warning in work.warnings]
+        if warning := _warning(work, counted):
+            self.warnings.append(f"{node.id}: {warning}")
         if failed := work.failed:
             self._failures[node.handler.owner] += failed.rows
-            found = errors.of_records(con, node, failed, work.input.rows, self._failures[node.handler.owner])
+            found = self._errors_of(node, failed, work.input.rows, self._failures[node.handler.owner])
             self.errors += [found] if found else []
             if failed.rows and node.handler.on_error == "quarantine":
                 self._set_origins_aside(failed.relation, self.graph.roots[node.id])
                 self._spread()
+
+    def _perform(self, work: Work) -> dict[Ref, Stream]:
+        return perform_in_time(work, self.scope.policy.sql_timeout_seconds)
+
+    def _errors_of(self, node: Node, failed: Stream, rows_in: int, under_handler: int) -> StepErrors | None:
+        return errors.of_records(self.scope.con, node, failed, rows_in, under_handler)
 
     def _add(self, made: dict[Ref, Stream]) -> None:
         self._ports |= made
@@ -169,6 +181,21 @@ class Flow:
         for table in self._stored - {table for stream in wanted for table in stream.holds}:
             self.scope.con.execute(f"DROP TABLE {table}")
             self._stored.remove(table)
+
+
+def perform_in_time(work: Work, seconds: int) -> dict[Ref, Stream]:
+    with engine.settings(work.con, {"max_execution_time": seconds * 1000}):
+        return perform(work)
+
+
+def _warning(work: Work, counted: NodeReport) -> str | None:
+    rows_in, rows_out = counted.rows_in or 0, counted.rows_out or 0
+    given = wording.count(rows_in, "row")
+    if rows_in and work.matched == 0:
+        return f"matched none of its {given}. Compare the `using` columns."
+    if work.node.kind == "lookup" and rows_out > rows_in:
+        return f"multiplied {given} into {rows_out:,}, as a key repeats in {work.node.step.lookup}."
+    return f"dropped all {given}." if rows_in and not (rows_out or counted.failed) else None
 
 
 def _count(node: Node, work: Work, made: dict[Ref, Stream]) -> NodeReport:

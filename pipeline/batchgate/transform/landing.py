@@ -51,7 +51,7 @@ def land(scope: Scope, name: str, made: Stream, tables: Mapping[str, ReadTable])
         extra_columns=tuple(each.name for each in made.fields if each.name.lower() not in own),
         unreadable=dict.fromkeys(_note_unreadable(scope, name), _ADVICE),
     )
-    return ReadTable(reading, _StepCells(scope, name, tables))
+    return ReadTable(reading, StepCells(scope, name, tables))
 
 
 def origins(con: Connection, policy: Policy, tables: Mapping[str, ReadTable], rows: str) -> str:
@@ -64,7 +64,7 @@ def origins(con: Connection, policy: Policy, tables: Mapping[str, ReadTable], ro
     return f"({' UNION ALL '.join(selects)})"
 
 
-class _StepCells:
+class StepCells:
     """A row is listed at the line that it was read from, or else at its place in the step's output."""
 
     is_typed = False

@@ -63,13 +63,15 @@ def live_run(here: Console, run_id: str, after: int = 0) -> LiveRun:
 def _nodes(report: RunReport, log: list[LogEntry], is_final: bool) -> Iterator[LiveNode]:
     counted = {entry.node: entry.counts for entry in log if entry.counts}
     begun, broken = {entry.node for entry in log}, {entry.node for entry in log if entry.level == "fail"}
+    under_way = {node for node, level in {e.node: e.level for e in log if e.counts}.items() if level == "info"}
     for node in report.nodes:
         counts = node.model_dump(include=_COUNTS, exclude_none=True) if is_final else {}
+        is_counted = bool(counts) or (node.id in counted and node.id not in under_way)
         counts = counts or counted.get(node.id, {})
         state: NodeState
         if node.id in broken or (is_final and _is_blamed(node, report)):
             state = "failed"
-        elif counts:
+        elif is_counted:
             state = (
                 "blocked" if node.kind == "sink" and report.disposition not in ("published", "unchanged") else "done"
             )
@@ -79,7 +81,9 @@ def _nodes(report: RunReport, log: list[LogEntry], is_final: bool) -> Iterator[L
             state = "unreached"
         else:
             state = "running" if node.id in begun else "waiting"
-        yield LiveNode(id=node.id, state=state, counts=counts, is_partial=bool(counts) and not is_final)
+        yield LiveNode(
+            id=node.id, state=state, counts=counts, is_partial=bool(counts) and not (is_final and is_counted)
+        )
 
 
 def _is_blamed(node: NodeReport, report: RunReport) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from batchgate import engine, quoting, wording
+from batchgate import engine, quoting
 from batchgate.engine import ROW
 from batchgate.policy.binding import ONLY_TABLES, is_internal
 from batchgate.policy.steps.nodes import CATCH, OUT
@@ -32,14 +32,8 @@ def join(work: Work) -> Ports:
     carried = [f"_bg_left.{ID}", f"_bg_right.{ID}", f"_bg_left.{SOURCE}", f"_bg_left.{ROW}"]
     query, table = work.new_rows(columns, ([*(sql for _, sql in columns), *carried], rest))
     edges = [Edge(left, pairs(table)), *([] if is_lookup else [Edge(right, pairs(table, OTHER))])]
-    out = work.stream(query, columns, edges)
-    if left.rows and not engine.value(work.con, f"SELECT count({OTHER}) FROM {table}"):
-        work.warnings.append(f"matched none of its {wording.count(left.rows, 'row')}. Compare the `using` columns.")
-    if is_lookup and out.rows > left.rows:
-        work.warnings.append(
-            f"multiplied {wording.count(left.rows, 'row')} into {out.rows:,}, as a key repeats in {step.lookup}."
-        )
-    return {OUT: out}
+    work.matched = engine.value(work.con, f"SELECT count({OTHER}) FROM {table}")
+    return {OUT: work.stream(query, columns, edges)}
 
 
 def union(work: Work) -> Ports:

@@ -40,7 +40,7 @@ def mask(work: Work) -> Ports:
 
 def _set_key(work: Work, variable: str) -> None:
     """The two halves of HMAC-SHA-256. They are bound as values, so no error can quote them."""
-    key = b"" if work.is_dry else os.fsencode(os.environ.get(variable, ""))
+    key = b"" if work.is_dry else os.fsencode(work.environment.get(variable, ""))
     if not (key or work.is_dry):
         raise NoKey(f"The environment variable {variable} holds the key for `hash`, and is not set. Set it.")
     block = (hashlib.sha256(key).digest() if len(key) > _BLOCK_BYTES else key).ljust(_BLOCK_BYTES, b"\0")

@@ -1,5 +1,6 @@
 """What every operation is built from. The same SQL runs on empty tables as the policy loads, and on the batch."""
 
+import os
 import re
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
@@ -30,7 +31,9 @@ class Work:
     is_dry: bool = False
     tables: set[str] = field(default_factory=set)
     failed: Stream | None = None
-    warnings: list[str] = field(default_factory=list)
+    matched: int | None = None
+    """How many of a join's rows have a match."""
+    environment: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
     masked: set[Copy] = field(default_factory=set)
     is_one_aggregate: bool = False
 
@@ -62,9 +65,7 @@ class Work:
         if any(name.startswith("_bg_") for name in sql.columns | sql.tables):
             raise ValueError("Names that begin with _bg_ are reserved.")
         if "error" in sql.functions:
-            # TRY refuses the built-in, which counts as volatile (finding: duckdb-try).
-            raising = f"CAST(concat({quoting.text(RAISED)}, text) AS INTEGER)"
-            self.con.execute(f"CREATE OR REPLACE MACRO error(text) AS if({raising} = 0, NULL, NULL)")
+            define_error(self.con)
         return sql.bound(variables)
 
     def expression(self, sql: PolicySql, *, is_condition: bool = False) -> str:
@@ -174,6 +175,12 @@ class Work:
             mints=f"{handler.owner}:{CATCH}{under}" if is_caught else None,
             failure=Failure(self.node.id, problems, self.alias),
         )
+
+
+def define_error(con: Connection) -> None:
+    """TRY refuses the built-in, which counts as volatile (finding: duckdb-try)."""
+    raising = f"CAST(concat({quoting.text(RAISED)}, text) AS INTEGER)"
+    con.execute(f"CREATE OR REPLACE MACRO error(text) AS if({raising} = 0, NULL, NULL)")
 
 
 def create(con: Connection, query: str, kind: str = "TABLE") -> str:

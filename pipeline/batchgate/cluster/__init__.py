@@ -1,0 +1,5 @@
+"""A run on Spark.
+
+Spark places the tasks and runs again those that it loses. Each task runs the local engine's own code and SQL, in a
+DuckDB of its own, on a part of a table. Spark SQL would give other answers (finding: spark-sql-differs).
+"""

@@ -1,0 +1,225 @@
+"""The connection to Spark. Nothing else imports it."""
+
+import os
+import pickle
+import re
+import secrets
+import socket
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from batchgate.errors import EngineError
+from batchgate.evidence.libraries import library_versions
+from batchgate.progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LOOK_SECONDS = 0.25
+_CONNECT_SECONDS = 10
+_STOP_SECONDS = 15
+_SAME_EVERYWHERE = ("batchgate", "dataprof", "duckdb", "pyarrow", "python-calamine")
+_INSTALL = "Install the same batchgate on every worker, and name its Python in PYSPARK_PYTHON."
+
+
+@dataclass(frozen=True)
+class _Raised:
+    """It travels as a result. Raised, it would be retried in vain, and Spark's logs would quote cells."""
+
+    error: Exception
+
+
+class _RowsByTask:
+    """A task that is run again replaces its count."""
+
+    def zero(self, _value: dict[int, int]) -> dict[int, int]:
+        return {}
+
+    def addInPlace(self, so_far: dict[int, int], more: dict[int, int]) -> dict[int, int]:
+        return so_far | more
+
+
+class Cluster:
+    """Spark is called from a thread of its own, so that a signal always finds the run's thread free."""
+
+    def __init__(self, master: str | None, part_rows: int) -> None:
+        self.master = master
+        self.part_rows = part_rows
+        self._context: Any = None
+        self._is_own = False
+        self._thread = ThreadPoolExecutor(1, "batchgate-spark")
+        self._is_cancelled = threading.Event()
+        self._group = f"batchgate-{secrets.token_hex(6)}"
+        self._counted: Any = None
+
+    @staticmethod
+    def is_in_a_session() -> bool:
+        return _active_context() is not None
+
+    def __enter__(self) -> "Cluster":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        wait([self._thread.submit(self._stop)], _STOP_SECONDS)
+        self._thread.shutdown(wait=False)
+
+    def map(
+        self,
+        task: Callable[[Item], Result],
+        items: Sequence[Item],
+        progress: Progress,
+        rows_of: Callable[[Result], int] | None = None,
+        on_rows: Callable[[int], None] | None = None,
+    ) -> list[Result]:
+        """`on_rows` is told the sum of `rows_of` the tasks that have finished, as it grows."""
+        if not items:
+            return []
+        if self._context is None:
+            with progress.stage("connect", "Connecting to Spark, and waiting for an executor"):
+                self._wait_for(self._thread.submit(self._run, str, [0], None), progress, None)
+        return self._wait_for(self._thread.submit(self._run, task, items, rows_of), progress, on_rows)
+
+    def _wait_for(self, job: Future[list[Any]], progress: Progress, on_rows: Callable[[int], None] | None) -> list[Any]:
+        try:
+            while wait([job], _LOOK_SECONDS).not_done:
+                progress.stop_if_ended()
+                if on_rows and (counted := self._counted) and (rows := sum(counted.value.values())):
+                    on_rows(rows)
+        except BaseException:
+            self._cancel(job)
+            raise
+        results = job.result()
+        for result in results:
+            if isinstance(result, _Raised):
+                raise result.error
+        return results
+
+    def _cancel(self, job: Future[list[Any]]) -> None:
+        self._is_cancelled.set()
+        # Again and again, since Spark ignores it while the job is still on its way there.
+        for _ in range(int(_STOP_SECONDS / _LOOK_SECONDS)):
+            with suppress(Exception):
+                self._context.cancelJobGroup(self._group)
+            if wait([job], _LOOK_SECONDS).done:
+                return
+
+    def _run(self, task: Callable[[Any], Any], items: Sequence[Any], rows_of: Any) -> list[Any]:
+        try:
+            context = self._context = self._context or self._connect()
+            if self._is_cancelled.is_set():
+                return []
+            context.setJobGroup(self._group, "batchgate", interruptOnCancel=True)
+            self._counted = context.accumulator({}, _RowsByTask())
+            each = partial(_on_an_executor, task, rows_of, self._counted, library_versions())
+            return list(context.parallelize(list(enumerate(items)), len(items)).map(each).collect())
+        except EngineError:
+            raise
+        except Exception as error:
+            raise EngineError(_explained(error)) from error
+        finally:
+            self._counted = None
+
+    def _connect(self) -> Any:
+        from pyspark import SparkConf, SparkContext
+
+        if active := _active_context():
+            if self.master not in (None, active.master):
+                raise EngineError(f"This process already uses {active.master}. Leave the master out, or stop that one.")
+            return active
+        assert self.master
+        _require_listening(self.master)
+        _start_java()
+        conf = SparkConf().setMaster(self.master).setAppName("batchgate")
+        # The pages would be open to the network, and the bar would garble the terminal.
+        conf.setIfMissing("spark.ui.enabled", "false").set("spark.ui.showConsoleProgress", "false")
+        if re.match(r"local|spark://(127\.0\.0\.1|localhost):", self.master):
+            conf.setIfMissing("spark.driver.host", "127.0.0.1")
+        context = SparkContext(conf=conf)
+        context.pythonExec = os.environ.get("PYSPARK_PYTHON") or sys.executable
+        self._is_own = True
+        return context
+
+    def _stop(self) -> None:
+        if self._is_own:
+            self._context.stop()
+
+
+def _on_an_executor(
+    task: Callable[[Any], Any], rows_of: Any, counted: Any, versions: dict[str, str], numbered: tuple[int, Any]
+) -> Any:
+    try:
+        for name in _SAME_EVERYWHERE:
+            if (own := library_versions()[name]) != versions[name]:
+                raise EngineError(f"{socket.gethostname()} has {name} {own}, not {versions[name]}. {_INSTALL}")
+        result = task(numbered[1])
+    except Exception as error:
+        return _Raised(_portable(error))
+    if rows_of:
+        counted.add({numbered[0]: rows_of(result)})
+    return result
+
+
+def _portable(error: Exception) -> Exception:
+    told = "".join(traceback.format_exception(error))
+    try:
+        copy: Exception = pickle.loads(pickle.dumps(error))
+    except Exception:
+        copy = RuntimeError(type(error).__name__)
+    copy.add_note(f"On {socket.gethostname()}: {told}")
+    return copy
+
+
+def _active_context() -> Any:
+    from pyspark import SparkContext
+
+    return SparkContext._active_spark_context
+
+
+def _require_listening(master: str) -> None:
+    """Spark itself would try for a minute."""
+    places = re.findall(r"\[?([^,\[\]]+?)\]?:([0-9]+)(?:,|$)", master.removeprefix("spark://"))
+    if not (master.startswith("spark://") and places):
+        return
+    for host, port in places:
+        with (
+            suppress(OSError, OverflowError, UnicodeError),
+            socket.create_connection((host, int(port)), _CONNECT_SECONDS),
+        ):
+            return
+    raise EngineError(f"No Spark master answers at {master}. Start it, or correct --master.")
+
+
+def _start_java() -> None:
+    """With its output apart from ours, which may have to be one JSON document."""
+    from pyspark import SparkContext
+    from pyspark.java_gateway import launch_gateway
+
+    if SparkContext._gateway:
+        return
+    with tempfile.TemporaryFile() as log:
+        try:
+            gateway = launch_gateway(popen_kwargs={"stdout": log, "stderr": log})
+        except Exception as error:
+            log.seek(0)
+            error.add_note(log.read().decode(errors="replace"))
+            raise EngineError("Spark did not start. It needs Java 17 or newer, on the PATH or in JAVA_HOME.") from error
+    SparkContext._ensure_initialized(gateway=gateway)
+
+
+def _explained(error: Exception) -> str:
+    """Spark's words quote no cell, since our own errors never reach it."""
+    told = str(error)
+    if re.search("No module named|Cannot run program|PYTHON_VERSION_MISMATCH|Can't get attribute", told):
+        return f"An executor cannot run batchgate. {_INSTALL}"
+    cause = re.search(r"(?:Exception|Error): (.+)", told)
+    return (
+        f"Spark gave up: {(cause[1] if cause else type(error).__name__)[:300].rstrip('.')}. Check the cluster's logs."
+    )

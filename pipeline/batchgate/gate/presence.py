@@ -1,0 +1,60 @@
+"""dataprof's count of a table's rows and filled cells."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import dataprof
+
+from batchgate import engine, quoting
+from batchgate.engine import ROW
+from batchgate.gate.scope import Scope
+
+
+@dataclass(frozen=True)
+class Profiled:
+    """One profile of the whole table, so dataprof's own verdicts count too."""
+
+    profile: dataprof.ProfileReport
+
+    def confirms_rows(self, rows: int, limit: int) -> bool:
+        [floor] = self.profile.check(min_rows=limit).checks
+        return floor.observed == rows and floor.status == ("passed" if rows >= limit else "failed")
+
+    @property
+    def is_assessed(self) -> bool:
+        [assessed] = self.profile.check(require_metrics=["completeness"]).checks
+        return assessed.status == "passed"
+
+    def confirms_nulls(self, column: str, nulls: int, limit: float, is_met: bool) -> bool:
+        [rate] = self.profile.check(max_null_percentage={column: limit}).checks
+        return self.profile[column].null_count == nulls and rate.status == ("passed" if is_met else "failed")
+
+
+def limited_columns(scope: Scope, name: str) -> list[str]:
+    table = scope.policy.tables[name]
+    limited = [column for column, rules in table.columns.items() if rules.max_null_percent is not None]
+    limited += [check.column[0] for check in table.checks if check.max_null_percent is not None]
+    return list(dict.fromkeys(limited))
+
+
+def is_null(scope: Scope, table: str, column: str) -> str:
+    return quoting.all_of([f"{quoting.name(column)} IS NULL", *scope.readable(table, [column])])
+
+
+def write_projection(scope: Scope, name: str, path: Path) -> None:
+    """TRUE or NULL in place of values: dataprof takes `NA` for null (finding: dataprof-null-words).
+
+    It goes through a file, so that dataprof can run beside the SQL (finding: dataprof-one-thread).
+    """
+    projection = ", ".join(
+        f"CASE WHEN NOT ({is_null(scope, name, column)}) THEN TRUE END AS {quoting.name(column)}"
+        for column in limited_columns(scope, name)
+    )
+    query = f"SELECT {projection or f'TRUE AS {ROW}'} FROM {scope.relations[name].would_publish}"
+    engine.write_parquet(scope.con, query, path)
+
+
+def profile(path: Path, name: str, out: Path) -> Profiled:
+    found = dataprof.profile(str(path), name=name, metrics=["schema", "quality"], quality_dimensions=["completeness"])
+    found.save(str(out))
+    return Profiled(found)
