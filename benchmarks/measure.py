@@ -45,14 +45,14 @@ def measure(command: Sequence[object], exit_code: int = 0) -> Measured:
 
 
 def in_turns(commands: Mapping[str, Command], rounds: int, rejecting: Sequence[str] = ()) -> dict[str, Measured]:
-    """The median time and the greatest peak of each."""
+    """The median time, the greatest peak and the last output of each."""
     taken: dict[str, list[Measured]] = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
             with tempfile.TemporaryDirectory() as work:
                 taken[name].append(measure(command(Path(work)), exit_code=int(name in rejecting)))
     return {
-        name: Measured(statistics.median(m.seconds for m in each), max(m.peak_gb for m in each))
+        name: Measured(statistics.median(m.seconds for m in each), max(m.peak_gb for m in each), each[-1].output)
         for name, each in taken.items()
     }
 

@@ -40,7 +40,7 @@ class Replay(Record):
     """The input is gone, so `schema` and `type` rest on the recorded reading."""
     differences: tuple[Difference, ...]
     changed_versions: dict[str, tuple[str | None, str | None]]
-    """Then and now, by library."""
+    """Then and now, by library. Spark is left out, since it only places the work."""
     checks: tuple[CheckResult, ...]
     error: RunError | None = None
     """Why a step broke this time."""
@@ -90,7 +90,7 @@ def replay(
         replayed = verdict_of(case, unjudged, RunFolder(Path(temporary)), progress, cluster)
     differences = tuple(_differences(recorded, replayed))
     is_recorded_policy = file.digest == own.digest and values == recorded.params
-    now = library_versions(on_spark=bool(cluster))
+    now = library_versions()
     return Replay(
         run_id=recorded.run_id,
         is_same=replayed.verdict == recorded.verdict
@@ -103,7 +103,7 @@ def replay(
         differences=differences,
         changed_versions={
             name: (recorded.versions.get(name), now.get(name))
-            for name in sorted(recorded.versions.keys() & now.keys())
+            for name in sorted({*recorded.versions, *now} - {"pyspark"})
             if recorded.versions.get(name) != now.get(name)
         },
         checks=replayed.checks,

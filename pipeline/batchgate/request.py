@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
+from importlib import metadata
 from pathlib import Path
 
 from batchgate import clock, digests, reference, resources
@@ -100,9 +101,8 @@ class Request:
         kept = {RunFolder(Path()).policy.name: digests.of_text(self.policy_file.text)}
         sources = Live(self.batch, self.policy_file.path.parent)
         case = Case(policy, sources, moment, report.started_at, self.params, past, starts, self.resuming.rejudge)
-        return case, report.model_copy(
-            update={"evidence": kept, "versions": library_versions(on_spark=bool(self.cluster))}
-        )
+        versions = library_versions() | ({"pyspark": metadata.version("pyspark")} if self.cluster else {})
+        return case, report.model_copy(update={"evidence": kept, "versions": versions})
 
     def first_report(self, past: Past, moment: reference.Reference, state: dict[str, StateReport]) -> RunReport:
         policy = self.policy_file.policy

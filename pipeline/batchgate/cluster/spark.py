@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -137,6 +138,7 @@ class Cluster:
         assert self.master
         _require_listening(self.master)
         _start_java()
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
         conf = SparkConf().setMaster(self.master).setAppName("batchgate")
         # The pages would be open to the network, and the bar would garble the terminal.
         conf.setIfMissing("spark.ui.enabled", "false").set("spark.ui.showConsoleProgress", "false")

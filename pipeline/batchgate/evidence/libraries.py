@@ -10,7 +10,7 @@ from batchgate.version import __version__
 
 
 @cache
-def library_versions(*, on_spark: bool = False) -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     # A development build has the last release's number; only a report names the commit.
     built = dataprof.profile({"probe": [1]}, metrics=["schema"]).generator or {}
     build = f"+{built['commit'][:7]}{'.dirty' if built.get('dirty') else ''}" if built.get("commit") else ""
@@ -19,5 +19,4 @@ def library_versions(*, on_spark: bool = False) -> dict[str, str]:
         "python": platform.python_version(),
         "dataprof": dataprof.__version__ + build,
         **{name: metadata.version(name) for name in ("dlt", "duckdb", "holidays", "pyarrow", "python-calamine")},
-        **({"pyspark": metadata.version("pyspark")} if on_spark else {}),
     }

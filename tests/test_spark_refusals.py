@@ -1,0 +1,56 @@
+"""What Spark refuses. None of it needs a cluster."""
+
+from importlib.util import find_spec
+
+import pytest
+
+from batchgate import RequestError
+from batchgate.cluster import choice
+from services import free_port, missing
+
+TABLE, BATCH = "t: {columns: {id: integer, v: text}}", {"t.csv": "id,v\n1,a\n"}
+
+
+def refusal(p, **options):
+    with pytest.raises(RequestError) as refused:
+        p.run(BATCH, **options)
+    assert not p.workspace.path.exists()
+    return str(refused.value)
+
+
+def test_all_that_cannot_run_there_is_named_before_anything_starts(p):
+    p.declare(
+        f"{TABLE}, a: {{mode: append, columns: {{id: integer}}}}, u: {{from: {{step: s}}}}, "
+        "q: {from: {python: 'x.py:y'}, columns: {id: integer}}",
+        "engine: spark\nsteps: {s: {input: t, map: {v: v COLLATE nocase}}}",
+    )
+    told = refusal(p, trace=True)
+    for name in ("a trace", "a has `mode: append`", "q has `from: {python", "'s' uses COLLATE", "--engine duckdb"):
+        assert name in told
+
+
+def test_the_engine_is_no_part_of_the_policy_s_meaning(p):
+    p.declare(TABLE)
+    p.run(BATCH)
+    p.declare(TABLE, "engine: spark")
+    assert p.run(BATCH, engine="duckdb").disposition == "unchanged"
+
+
+def test_wrong_flags_and_a_missing_extra(p, monkeypatch):
+    p.declare(TABLE)
+    assert "duckdb or spark" in refusal(p, engine="flink")
+    assert "goes with --engine spark" in refusal(p, master="local")
+    monkeypatch.setenv("BATCHGATE_PART_ROWS", "0"), monkeypatch.setattr(choice, "find_spec", lambda _: True)
+    assert "Give a whole number" in refusal(p, engine="spark")
+    monkeypatch.setattr(choice, "find_spec", lambda _: None)
+    assert "pip install 'batchgate[spark]'" in refusal(p, engine="spark")
+
+
+def test_a_master_that_is_not_named_or_does_not_answer(p):
+    find_spec("pyspark") or missing("Spark")
+    p.declare(TABLE)
+    run = ("run", p.policy, "--batch", p.batch(BATCH), "--engine", "spark")
+    assert "Name the cluster with --master" in p.start(*run).communicate(timeout=60)[1]
+    process = p.start(*run, "--master", f"spark://127.0.0.1:{free_port()}")
+    assert "No Spark master answers" in " ".join(process.communicate(timeout=60)) and process.returncode == 3
+    assert p.workspace.show("last").error.code == "engine"
