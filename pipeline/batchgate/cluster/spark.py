@@ -72,6 +72,11 @@ class Cluster:
         wait([self._thread.submit(self._stop)], _STOP_SECONDS)
         self._thread.shutdown(wait=False)
 
+    def connect(self, progress: Progress) -> None:
+        if self._context is None:
+            with progress.stage("connect", "Waiting for Spark and its first executor"):
+                self._wait_for(self._thread.submit(self._run, str, [0], None), progress, None)
+
     def map(
         self,
         task: Callable[[Item], Result],
@@ -83,9 +88,7 @@ class Cluster:
         """`on_rows` is told the sum of `rows_of` the tasks that have finished, as it grows."""
         if not items:
             return []
-        if self._context is None:
-            with progress.stage("connect", "Connecting to Spark, and waiting for an executor"):
-                self._wait_for(self._thread.submit(self._run, str, [0], None), progress, None)
+        self.connect(progress)
         return self._wait_for(self._thread.submit(self._run, task, items, rows_of), progress, on_rows)
 
     def _wait_for(self, job: Future[list[Any]], progress: Progress, on_rows: Callable[[int], None] | None) -> list[Any]:

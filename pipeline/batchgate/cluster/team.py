@@ -66,6 +66,7 @@ class Team:
         self.digests: dict[Path, str] = {}
         """Of the adopted files, so that the driver need not read them."""
         self._cluster = cluster
+        cluster.connect(progress)
 
     def each(
         self, task: Callable[[Desk, Item], Result], items: Sequence[Item], *, counting: str | None = None
