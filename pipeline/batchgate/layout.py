@@ -1,8 +1,11 @@
 """Where everything lives in a workspace."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
+
+WORKSPACE_VARIABLE = "BATCHGATE_WORKSPACE"
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,14 @@ class Layout:
     RELATIVE: ClassVar["Layout"]
     """For the paths that a manifest records."""
 
+    @classmethod
+    def named(cls, given: str | os.PathLike[str] | None) -> "Layout":
+        return cls(Path(given or os.environ.get(WORKSPACE_VARIABLE) or "workspace").resolve())
+
+    @property
+    def published(self) -> Path:
+        return self.root / "published"
+
     @property
     def ledger(self) -> Path:
         return self.root / "ledger.sqlite"
@@ -149,7 +160,7 @@ class Layout:
         return self.root / "versions" / dataset
 
     def link(self, dataset: str) -> Path:
-        return self.root / "published" / dataset
+        return self.published / dataset
 
     def database(self, dataset: str) -> Path:
         """The file that consumers open."""

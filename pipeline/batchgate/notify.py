@@ -38,8 +38,7 @@ def announce(store: Store, notify: Notify | None, report: RunReport) -> None:
 
 def _of_outcome(report: RunReport) -> Iterator[tuple[Occasion, str]]:
     if report.outcome in ("rejected", "inconclusive"):
-        # Any other observed value, such as a metric's, may be a cell.
-        failed = [f"{c.id} ({c.observed_text})" if c.unit in ("rows", "%") else c.id for c in report.blocking]
+        failed = [f"{c.id} ({c.observed_text})" if c.observes_a_count else c.id for c in report.blocking]
         yield "rejected", f"the batch was {report.outcome}, and nothing was published. {wording.listing(failed)}."
     elif report.outcome == "failed" or report.disposition == "stale":
         yield "failed", f"the run failed ({report.error.code if report.error else 'error'}), and nothing was published."

@@ -55,6 +55,11 @@ class CheckResult(Record):
         return self.status in ("fail", "inconclusive")
 
     @property
+    def observes_a_count(self) -> bool:
+        """Any other observed value, such as a metric's, may be a cell."""
+        return self.unit in ("rows", "%")
+
+    @property
     def observed_text(self) -> str:
         if self.observed is None:
             return "-"

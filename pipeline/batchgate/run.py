@@ -6,7 +6,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from batchgate import delivery, durable, engine, failures, stopping, unstarted
+from batchgate import durable, engine, failures, stopping, unstarted
+from batchgate.aftermath import after_run
 from batchgate.case import Case
 from batchgate.cluster.judge import judge_and_write_on
 from batchgate.cluster.spark import Cluster
@@ -21,8 +22,8 @@ from batchgate.judge import judge, profile
 from batchgate.layout import RunFolder
 from batchgate.ledger.reader import RunEnded
 from batchgate.ledger.writer import LedgerWriter
+from batchgate.lineage import Lineage
 from batchgate.manifest import Manifest
-from batchgate.notify import announce
 from batchgate.progress import Progress
 from batchgate.publish.commit import BaseMoved, commit_run, finish_unpublished
 from batchgate.publish.recover import recover
@@ -37,28 +38,34 @@ from batchgate.trace.recorder import Recorder
 
 
 def run(store: Store, request: Request, progress: Progress, *, hold: bool, tracing: Tracing | None) -> RunReport:
-    deadline = stopping.Deadline(request.timeout)
+    deadline, lineage = stopping.Deadline(request.timeout), Lineage(store.layout)
     say_why = partial(progress.say, "Waiting for an earlier run")
     lock, mirror = store.layout.dataset_lock(request.dataset), store.layout.mirror(request.dataset)
     with store.ledger.hold(lock, say_why, deadline.require_time if request.timeout else None):
         try:
             with request.fetched(mirror, progress) as fetched:
-                report = _run_in_turn(store, fetched, progress, deadline, hold, tracing)
+                report = _run_in_turn(store, fetched, progress, deadline, lineage, hold, tracing)
         except NotFetched as error:
             if (failed := unstarted.record(store, request, "failed", error.as_recorded())) is None:
                 raise
             report = failed
+        except Cancelled as cancelled:
+            lineage.ended(cancelled.report, None)
+            raise
     try:
-        announce(store, request.policy_file.policy.notify, report)
-        if not stopping.was_ended_from_outside(report):
-            report = report.warned(delivery.catch_up(store, report.dataset, report.actor, progress))
+        return after_run(store, report, request.policy_file.policy.notify, lineage, progress)
     except KeyboardInterrupt:
         raise Cancelled(report) from None
-    return report
 
 
 def _run_in_turn(
-    store: Store, request: Request, progress: Progress, deadline: stopping.Deadline, hold: bool, tracing: Tracing | None
+    store: Store,
+    request: Request,
+    progress: Progress,
+    deadline: stopping.Deadline,
+    lineage: Lineage,
+    hold: bool,
+    tracing: Tracing | None,
 ) -> RunReport:
     with store.ledger.reading() as ledger:
         require_may_begin(ledger, request.dataset, request.trigger)
@@ -71,6 +78,7 @@ def _run_in_turn(
         _record_start(store, report)
         recorder = Recorder(tracing, report) if tracing else None
         try:
+            lineage.began(report)
             progress.log = StepLog(folder).add
             with stopping.watched(store, report.run_id, deadline) as progress.stop_if_ended:
                 if request.cluster:

@@ -8,7 +8,7 @@ import typer
 
 from batchgate import wording
 from batchgate.cli import terminal
-from batchgate.cli.options import AsJson, Run, WorkspaceDir, session
+from batchgate.cli.options import AnyDataset, AsJson, Run, WorkspaceDir, session
 from batchgate.cli.terminal import say, text
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def log(
     context: typer.Context,
-    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
+    dataset: AnyDataset = None,
     run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only this run's events.")] = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,

@@ -6,7 +6,7 @@ import typer
 
 from batchgate import wording
 from batchgate.cli import increments, terminal, verdict
-from batchgate.cli.options import Actor, AsJson, Dataset, Reason, Reveal, WorkspaceDir, session
+from batchgate.cli.options import Actor, AnyDataset, AsJson, Dataset, Reason, Reveal, WorkspaceDir, session
 from batchgate.cli.terminal import cell, say, text
 
 _SHOWN_ROWS = 100
@@ -15,7 +15,7 @@ _PAUSES: dict[object, str] = {"paused": "paused", "rollback": "held after a roll
 
 def status(
     context: typer.Context,
-    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
+    dataset: AnyDataset = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -132,7 +132,7 @@ def rollback(
 
 def sync(
     context: typer.Context,
-    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
+    dataset: AnyDataset = None,
     destination: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Send everything again, over this dataset's copy.")] = False,
     actor: Actor = None,

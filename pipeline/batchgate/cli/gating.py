@@ -1,10 +1,11 @@
 """The commands that judge a batch."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchgate.cli import terminal, tracing, verdict
+from batchgate.cli import junit, terminal, tracing, verdict
 from batchgate.cli.options import (
     Actor,
     AsJson,
@@ -24,6 +25,7 @@ from batchgate.cli.options import (
     parse_refresh,
     session,
 )
+from batchgate.errors import RequestError
 
 if TYPE_CHECKING:
     from batchgate.report import RunReport
@@ -123,6 +125,9 @@ def check(
     force: Force = False,
     engine: Engine = None,
     master: Master = None,
+    junit_file: Annotated[
+        Path | None, typer.Option("--junit", metavar="FILE.xml", help="Also write each check as a test, for CI.")
+    ] = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -131,7 +136,9 @@ def check(
     For CI, and for writing policies. Example: batchgate check shop.yaml --batch incoming/
     """
     with session(context, workspace, as_json) as here:
-        with terminal.progress() as listener:
+        if junit_file and junit_file.suffix.lower() != ".xml":
+            raise RequestError("--junit replaces its file, so give it a name that ends in .xml.")
+        with junit.recording_errors(junit_file), terminal.progress() as listener:
             report = here.workspace.check(
                 policy,
                 batch=batch,
@@ -145,6 +152,8 @@ def check(
                 master=master,
                 on_progress=listener,
             )
+        if junit_file:
+            junit.write(report, junit_file)
         if as_json:
             terminal.print_json(report)
         else:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchgate.cli import terminal
+from batchgate.cli import completion, terminal
 from batchgate.errors import BatchgateError, RequestError
 
 if TYPE_CHECKING:
@@ -23,8 +23,19 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document an
 Actor = Annotated[str | None, typer.Option(metavar="NAME", help="Default: BATCHGATE_ACTOR, else the OS user.")]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It goes into the audit trail.")]
 Reveal = Annotated[bool, typer.Option("--reveal", help="Show the values of sensitive columns.")]
-Dataset = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name, as in its policy.")]
-Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the part after its dash, or 'last'.")]
+Dataset = Annotated[
+    str,
+    typer.Argument(metavar="DATASET", help="The dataset's name, as in its policy.", autocompletion=completion.datasets),
+]
+Run = Annotated[
+    str,
+    typer.Argument(
+        metavar="RUN", help="A run's id, the part after its dash, or 'last'.", autocompletion=completion.runs
+    ),
+]
+AnyDataset = Annotated[
+    str | None, typer.Argument(metavar="[DATASET]", help="Default: all.", autocompletion=completion.datasets)
+]
 PolicyPath = Annotated[Path, typer.Argument(metavar="POLICY", help="The dataset's YAML policy.")]
 BatchDir = Annotated[str | None, typer.Option(metavar="DIR", help="The folder with the batch's files, or s3://….")]
 ReferenceDate = Annotated[

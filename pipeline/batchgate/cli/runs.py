@@ -8,7 +8,7 @@ import typer
 
 from batchgate import wording
 from batchgate.cli import review, terminal, verdict
-from batchgate.cli.options import Actor, AsJson, Reveal, Run, WorkspaceDir, session
+from batchgate.cli.options import Actor, AnyDataset, AsJson, Reveal, Run, WorkspaceDir, session
 from batchgate.cli.terminal import cell, say, text
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _ROWS_PER_CHECK = 20
 
 def list_runs(
     context: typer.Context,
-    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
+    dataset: AnyDataset = None,
     limit: Annotated[
         int | None, typer.Option(min=1, max=10**12, metavar="N", help="Default: 30, or all with --json.")
     ] = None,

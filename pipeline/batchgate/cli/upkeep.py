@@ -7,13 +7,13 @@ import typer
 
 from batchgate import wording
 from batchgate.cli import terminal
-from batchgate.cli.options import Actor, AsJson, WorkspaceDir, session
+from batchgate.cli.options import Actor, AnyDataset, AsJson, WorkspaceDir, session
 from batchgate.cli.terminal import say, text
 
 
 def prune(
     context: typer.Context,
-    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Default: all.")] = None,
+    dataset: AnyDataset = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
     actor: Actor = None,
     workspace: WorkspaceDir = None,

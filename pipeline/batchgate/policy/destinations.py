@@ -7,9 +7,8 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, model_validator
 
 from batchgate.policy import names, options
-from batchgate.policy.section import Section
+from batchgate.policy.section import Section, Variable
 
-Variable = Annotated[str, AfterValidator(options.variable)]
 Name = Annotated[str, AfterValidator(names.short)]
 
 POSTGRES_NAME_BYTES = 63
@@ -17,6 +16,7 @@ POSTGRES_NAME_BYTES = 63
 
 class _OnAServer(Section):
     url_env: Variable
+    """The environment variable that holds the server's URL."""
 
     @model_validator(mode="before")
     @classmethod
@@ -30,31 +30,37 @@ class _OnAServer(Section):
 
 class ToPostgres(_OnAServer):
     schema_name: Annotated[Name | None, Field(alias="schema")] = None
+    """Left out, the dataset's name."""
 
 
 class ToOpenSearch(_OnAServer):
     prefix: Name | None = None
+    """Each alias is `<prefix>-<table>`. Left out, the dataset's name."""
 
 
 class ToIceberg(Section):
     catalog: Name
+    """A catalog's name in pyiceberg's own settings."""
     namespace: Name | None = None
+    """Left out, the dataset's name."""
 
 
 class ToParquet(Section):
     path: Annotated[str, AfterValidator(options.place)]
+    """A folder, relative to the policy, or `s3://bucket/prefix`."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _expand_a_bare_path(cls, given: object) -> object:
-        return {"path": given} if isinstance(given, str) else given
+    bare_key = "path"
 
 
 class Destination(Section):
     postgres: ToPostgres | None = None
+    """Views that all change in one transaction."""
     iceberg: ToIceberg | None = None
+    """A snapshot for each table."""
     opensearch: ToOpenSearch | None = None
+    """New indices, and one swap of their aliases."""
     parquet: ToParquet | None = None
+    """Files with a manifest: a path, or a mapping."""
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> "Destination":

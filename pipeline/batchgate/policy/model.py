@@ -36,7 +36,8 @@ else:
         "RowRules",
         __base__=Section,
         **{
-            key: (rule.written_as | None, False if rule.written_as is bool else None) for key, rule in ROW_RULES.items()
+            key: (rule.written_as | None, Field(False if rule.written_as is bool else None, description=rule.meaning))
+            for key, rule in ROW_RULES.items()
         },
     )
 
@@ -45,8 +46,12 @@ class Rules(_RowRules):
     """The keys that a column and a long-form check share."""
 
     max_null_percent: Share | None = None
+    """The greatest share of nulls, unrounded. An allowed empty table passes."""
     references: Texts = ()
+    """`table.column`, of the same type, must have the value. A check may list several columns."""
     fresh_within: Annotated[Span, parsed_by(Span.parse), as_text] | None = None
+    """The greatest age of the newest value that is not after the reference: `30m`, `6h`, `2d`, or `2bd` for business
+    days."""
 
     @property
     def row_rules(self) -> dict[str, Any]:
@@ -56,26 +61,47 @@ class Rules(_RowRules):
 
 class Column(Typed, Rules):
     unique: bool = False
+    """No value may repeat."""
     format: Annotated[str, AfterValidator(options.time_format)] | None = None
+    """How its dates or times are written: strptime directives, `excel` or `excel1904`."""
     null_values: Texts = ()
+    """More words for null."""
     sensitive: bool = False
+    """Masks it, and whatever derives from it, in all output but the published data, unless you pass `--reveal`."""
     description: str = ""
+    """Free text."""
 
 
 class Check(Rules):
     name: Annotated[str, AfterValidator(names.check)]
+    """It gives the id `<table>.<name>`."""
     column: Texts = ()
+    """The column, or columns, that a column rule or a score applies to."""
     unique: Texts = ()
+    """These columns together may not repeat."""
     type: Type | None = None
+    """The column's own type. With `on_fail: quarantine`, it sets aside the rows whose cell cannot be read."""
     assertion: Annotated[Expression | None, Field(alias="assert")] = None
+    """A SQL condition for each row. FALSE fails, and NULL passes."""
     sql: Annotated[PolicySql, parsed_by(PolicySql.query), as_text] | None = None
+    """A query. Each row that it returns fails. A row that plainly holds this table's key is given its line."""
     metric: Expression | None = None
+    """One number in SQL, held to `min`, `max`, `above`, `below` or `max_change`. It is recorded in the ledger. NULL is
+    inconclusive."""
     max_change: Percentage | None = None
+    """The most that the metric may differ from the live publication's, such as `30%`. That one is measured with its own
+    reference date and parameters. With nothing to compare, the check is `skipped` and does not block."""
     score: Annotated[str, AfterValidator(options.dimension)] | None = None
+    """A dataprof dimension, with `min`: `completeness`, `consistency`, `uniqueness`, `accuracy`, `validity` or
+    `precision`."""
     where: Expression | None = None
+    """Only rows for which this SQL condition is TRUE are judged. Not for `sql`."""
     on_fail: OnFail = "reject"
+    """`quarantine` sets the rows aside, and warns."""
     tolerate: Annotated[Tolerance, parsed_by(Tolerance.parse), as_text] | None = None
+    """A number of rows, or a percentage of those judged. Within it, a `reject` or `warn` check passes."""
     description: str = ""
+    """Free text."""
 
     @property
     def written_sql(self) -> dict[str, PolicySql]:
@@ -85,10 +111,15 @@ class Check(Rules):
 
 class Calendar(Section):
     country: str | None = None
+    """Its public holidays are no business days. A code of the `holidays` package, such as `IT`."""
     subdivision: str | None = None
+    """A part of that country, such as `NY`."""
     market: str | None = None
+    """An exchange in place of a country, such as `NYSE`."""
     weekend: Annotated[Texts, AfterValidator(options.weekdays)] | None = None
+    """The days off, such as `[fri, sat]`. Left out, the country's."""
     holidays: Annotated[Texts, AfterValidator(options.dates)] = ()
+    """More dates that are no business days."""
 
     @model_validator(mode="before")
     @classmethod
@@ -112,16 +143,25 @@ class Calendar(Section):
 
 class ReadOptions(Section):
     delimiter: Annotated[str, AfterValidator(options.delimiter)] | None = None
+    """One character, or `tab`."""
     encoding: Annotated[str, AfterValidator(options.encoding)] | None = None
+    """A Python codec name, for a file with no byte order mark."""
     header: Annotated[bool | int, parsed_by(options.header)] | None = None
-    """False for none, or the line that it is on. Left out, the declared columns find it."""
+    """The number of its line, or `false` for a file that has none and holds the declared columns in order."""
     sheet: str | None = None
+    """A sheet's name."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
     thousands: Literal[".", ",", " ", "'", ""] | None = None
+    """The mark between thousands, or empty for none. Left out, any that is not the decimal mark."""
     null_values: Texts = ()
+    """More words for null, in every column."""
     trim: bool = True
+    """`false` keeps the spaces around values."""
     compose_accents: bool = True
+    """`false` keeps accents as they are encoded."""
     sparse: bool = False
+    """`true` if JSON records may all leave out a key, which is then null. Otherwise that is a missing column."""
 
     @model_validator(mode="after")
     def _marks_differ(self) -> "ReadOptions":
@@ -132,30 +172,42 @@ class ReadOptions(Section):
 
 class Watermark(Section):
     column: str
+    """The cursor: an `integer`, `date`, `timestamp` or `timestamptz` that is not `sensitive`."""
     initial: str | None = None
+    """Where the first run starts. No lookback goes past it."""
     lookback: Annotated[Lookback, parsed_by(Lookback.parse), as_text] | None = None
+    """How far before the watermark each run reads: `30s`, `15m`, `6h`, `2d`, or `100` for an integer."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _expand_a_bare_column(cls, given: object) -> object:
-        return {"column": given} if isinstance(given, str) else given
+    bare_key = "column"
 
 
 class Table(Section):
     columns: Annotated[dict[str, Column], Field(min_length=1, max_length=names.MAX_COLUMNS)] = {}
-    """A table that a step makes may leave them out. They are filled in as the policy loads."""
+    """A type, or a type with rules, by name. A table that a step makes may leave them out."""
     source: Annotated[Source | None, Field(alias="from")] = None
+    """Where its rows come from. Left out, the file that is named for the table."""
     read: ReadOptions = ReadOptions()
+    """How its files are read."""
     key: Texts = ()
+    """Each part is required, and together they are unique."""
     min_rows: NonNegativeInt = 1
+    """An empty table has to be allowed by name, with 0."""
     max_rows: NonNegativeInt | None = None
+    """The most rows that it may have."""
     extra_columns: Literal["warn", "reject", "ignore"] = "warn"
+    """What a column that is not declared does. It is never published."""
     mode: Mode = "replace"
+    """A batch is the whole table, adds rows, or replaces those with the same `key`."""
     watermark: Watermark | None = None
+    """Where an `append` or `merge` table reads from: a column, or a mapping."""
     delete_marker: str | None = None
+    """In a merge, a `boolean` column that is true for a delete, or a date or time that is filled for one."""
     publish: bool = True
+    """`false` for a table that only serves steps or checks."""
     checks: tuple[Check, ...] = ()
+    """Checks with a name of their own."""
     description: str = ""
+    """Free text."""
 
     @model_validator(mode="before")
     @classmethod
@@ -193,32 +245,56 @@ class Table(Section):
 
 class Retention(Section):
     inputs: Literal["not_accepted", "all"] = "not_accepted"
+    """`all` keeps a copy of an accepted batch's input too."""
     runs: PositiveInt | None = None
+    """Keep the files of this many newest runs. Left out, all."""
     publications: PositiveInt | None = None
+    """Keep the data of this many newest publications. Left out, all."""
     traces: PositiveInt = 20
+    """Keep this many newest traces. It applies as each is saved, without `prune`."""
     days: Annotated[int, Field(ge=0, le=100_000)] = 0
+    """Also keep whatever ran or was live in this many days."""
     grace_minutes: Annotated[int, Field(ge=0, le=1_000_000)] = 60
+    """How long a replaced publication stays, for readers that still have it open."""
 
 
 class Policy(Section):
     dataset: Annotated[str, AfterValidator(names.dataset)]
+    """Its name: letters, digits, `_` and `-`."""
     description: str = ""
+    """Free text."""
     timezone: Annotated[str, AfterValidator(options.timezone)] = "UTC"
+    """An IANA name. Days, and times without an offset, are counted in it."""
     batch: Annotated[str, AfterValidator(options.place)] | None = None
+    """The default batch folder, relative to the policy, or `s3://bucket/prefix`."""
     tables: Annotated[dict[str, Table], Field(min_length=1)]
+    """The tables, by name."""
     steps: dict[str, Step] = {}
+    """What runs between the load and the gate, by name."""
     pipelines: dict[str, Pipeline] = {}
+    """Steps that can be used several times, by name."""
     params: dict[str, Param] = {}
+    """Values that `--param name=value` sets. They are recorded, so keep secrets out."""
     calendar: Calendar = Calendar()
+    """The business days: a country such as `US-NY`, or a mapping. Left out, they are Monday to Friday."""
     sql_timeout_seconds: Annotated[int, Field(ge=1, le=86_400)] = 120
+    """The limit for each query that holds policy SQL."""
     commit_on: Literal["success", "partial"] = "success"
+    """`partial` lets a watermark pass quarantined rows."""
     approval: Literal["automatic", "required"] = "automatic"
+    """`required` holds every accepted batch until `publish`."""
     retention: Retention = Retention()
+    """What `prune` keeps."""
     profile: Literal["sample", "full"] = "sample"
+    """Whether the descriptive profile sees at most 10,000 rows, or all."""
     engine: Engine = "duckdb"
+    """Where runs do their work."""
     schedule: Schedule | None = None
+    """When `serve` runs it."""
     notify: Notify | None = None
+    """The webhook to tell."""
     destinations: dict[str, Destination] = {}
+    """Other systems that get each publication, by name."""
 
     @property
     def incremental_tables(self) -> dict[str, Table]:

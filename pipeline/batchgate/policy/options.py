@@ -113,8 +113,8 @@ def dates(written: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def variable(written: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", written):
-        raise ValueError("Give the name of an environment variable, such as SHOP_URL, and not the URL itself.")
+    if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", written):
+        raise ValueError("Give the name of an environment variable, such as SHOP_SECRET, and not its value.")
     return written
 
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from batchgate import wording
 from batchgate.policy import names, options, timing
 from batchgate.policy.amounts import Duration
-from batchgate.policy.section import Section, Texts, as_text, parsed_by
+from batchgate.policy.section import Section, Texts, Variable, as_text, parsed_by
 
 Length = Annotated[Duration, parsed_by(Duration.parse), as_text]
 Occasion = Literal["rejected", "failed", "stuck", "recovered"]
@@ -18,18 +18,32 @@ DEFAULT_TIMEOUT = Duration(6, "h")
 
 class Schedule(Section):
     cron: Annotated[str, AfterValidator(timing.cron)] | None = None
+    """Five fields, as Debian's cron reads them, or `@hourly`, `@daily`, `@weekly`, `@monthly` or `@yearly`."""
     every: Length | None = None
+    """`30s`, `15m`, `6h` or `1d`, counted from `from`, or else from a midnight."""
     after: Annotated[str, AfterValidator(names.dataset)] | None = None
+    """A dataset. Each new publication by a run of it fires, but no unchanged batch or rollback."""
     on_files: bool = False
+    """Fires when the policy's files in `batch` differ from the last run's, and have not changed for `quiet_for`."""
     timezone: Annotated[str, AfterValidator(options.timezone)] | None = None
+    """For `cron`, `every`, `from` and `until`. Left out, the policy's. The reference date stays the slot's day in the
+    policy's zone."""
     starts: Annotated[str | None, Field(alias="from")] = None
+    """The first date or time. A date counts whole."""
     until: str | None = None
+    """The last date or time. A date counts whole."""
     missed: Literal["once", "each"] = "once"
+    """Missed slots make one run, at the present moment. `each` runs them all, in order, with their own dates."""
     quiet_for: Length = Duration(30, "s")
+    """Allow for the longest pause between a drop's files."""
     timeout: Length = DEFAULT_TIMEOUT
+    """The run then fails with the code `timeout`. A process that does not stop is killed 20 s later."""
     retries: Annotated[int, Field(ge=0, le=20)] = 2
+    """For a run that broke. A verdict is never tried again, nor a run that someone cancelled."""
     retry_wait: Length = Duration(1, "m")
+    """It doubles each time, up to 6 hours. A new slot takes a retry's place, unless `missed` is `each`."""
     params: dict[str, str] = {}
+    """Values for the policy's `params`."""
 
     @model_validator(mode="after")
     def _has_one_cause(self) -> "Schedule":
@@ -62,9 +76,12 @@ def _console(written: str) -> str:
 
 
 class Notify(Section):
-    url_env: Annotated[str, AfterValidator(options.variable)]
+    url_env: Variable
+    """The environment variable that holds the webhook's URL. The URL is a secret, so it cannot go in the policy."""
     events: Annotated[Texts, AfterValidator(_occasions)] = get_args(Occasion)
+    """Some of `rejected` (inconclusive too), `failed` (each attempt), `stuck` and `recovered`. Left out, all."""
     console: Annotated[str, AfterValidator(_console)] | None = None
+    """The console's address, for a link to the run."""
 
     @model_validator(mode="before")
     @classmethod

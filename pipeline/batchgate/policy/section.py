@@ -1,18 +1,43 @@
 """What every part of a policy's shape is built from."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
 
+from batchgate.policy import options
 from batchgate.policy.sql import PolicySql
 from batchgate.policy.types import ColumnType
 
-Texts = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+OneOrMore = str | tuple[str, ...]
+
+
+def as_list(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
+listed = BeforeValidator(as_list, json_schema_input_type=OneOrMore)
+Texts = Annotated[tuple[str, ...], listed]
 as_text = PlainSerializer(str)
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    bare_key: ClassVar[str | None] = None
+    """The key that a single value in place of the mapping stands for."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_a_bare_value(cls, given: object) -> object:
+        return {cls.bare_key: given} if cls.bare_key and isinstance(given, str) else given
 
 
 def parsed_by(parse: Any) -> PlainValidator:
@@ -21,22 +46,24 @@ def parsed_by(parse: Any) -> PlainValidator:
             raise ValueError("Expected a single value here.")
         return parse(written)
 
-    return PlainValidator(validate)
+    return PlainValidator(validate, json_schema_input_type=str)
 
 
+Variable = Annotated[str, AfterValidator(options.variable)]
 Type = Annotated[ColumnType, parsed_by(ColumnType.parse), as_text]
 Expression = Annotated[PolicySql, parsed_by(PolicySql.expression), as_text]
 
 
 class Typed(Section):
     type: Type
+    """`text`, `integer` (64-bit), `float`, `decimal(p,s)`, `boolean`, `date`, `time`, `timestamp`, `timestamptz` or
+    `json`."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _expand_a_bare_type(cls, given: object) -> object:
-        return {"type": given} if isinstance(given, str) else given
+    bare_key = "type"
 
 
 class Param(Typed):
     default: str | None = None
+    """Without one, every run must give a value."""
     description: str = ""
+    """Free text."""

@@ -43,6 +43,8 @@ class Subject:
 class RowRule:
     key: str
     """Its name in a policy."""
+    meaning: str
+    """For the policy reference and for editors."""
     written_as: Any
     """The annotation that pydantic reads its value with."""
     kinds: frozenset[str]

@@ -11,7 +11,15 @@ def _bound(key: str, breaks: str, words: str) -> RowRule:
         return f"{column.sql} {breaks} {column.type.literal(limit)}{or_nan}"
 
     kinds = types.NUMBERS | types.TEMPORAL | types.TEXT
-    return RowRule(key, str, kinds, is_out_of_bounds, lambda limit: f"{words} {limit}", lambda limit, read: read(limit))
+    return RowRule(
+        key,
+        f"Values must be {words} this, and not NaN.",
+        str,
+        kinds,
+        is_out_of_bounds,
+        lambda limit: f"{words} {limit}",
+        lambda limit, read: read(limit),
+    )
 
 
 RULES = (

@@ -8,6 +8,7 @@ from batchgate.policy.rules.base import RowRule
 def _length(key: str, breaks: str, words: str) -> RowRule:
     return RowRule(
         key,
+        f"Text must have {words} this many characters.",
         NonNegativeInt,
         types.TEXT,
         lambda column, limit: f"length({column.sql}) {breaks} {limit}",

@@ -21,6 +21,7 @@ def _canonical(written: str, read: ValueReader) -> str:
 RULES = (
     RowRule(
         "pattern",
+        "A regular expression in RE2 syntax, which must match the whole value.",
         str,
         types.TEXT,
         lambda column, pattern: f"NOT regexp_full_match({column.sql}, {quoting.text(pattern)})",

@@ -18,6 +18,7 @@ def _is_outside(column: Subject, values: tuple[str, ...]) -> str:
 RULES = (
     RowRule(
         "values",
+        "The allowed values.",
         tuple[str, ...],
         types.ANY - {"json"},
         _is_outside,

@@ -13,10 +13,15 @@ from batchgate.policy.sources.sql import SqlSource
 
 class Source(Section):
     file: Annotated[str, AfterValidator(options.glob)] | None = None
+    """A name or a pattern inside the batch folder. Every match is read, in name order."""
     sql: SqlSource | None = None
+    """A table or a query in SQLite or PostgreSQL."""
     rest: RestSource | None = None
+    """An HTTP API that answers in JSON."""
     python: PythonSource | None = None
+    """`file.py:function`, or `file.py:source.resource` for a dlt source's resource."""
     step: str | None = None
+    """A step, or `step.port`."""
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> "Source":

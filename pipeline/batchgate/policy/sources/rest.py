@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from batchgate import wording
-from batchgate.policy.section import Section, Texts
+from batchgate.policy.section import Section, Texts, Variable
 
 _SECRET_NAME = re.compile(
     r"(?:^|_)(?:(?:api|access|secret|private|subscription|auth|app)_?key|(?:api|access|auth|private|refresh)_?token"
@@ -81,14 +81,7 @@ def _filled_with_zeros(text: str) -> str:
     return Template(text).safe_substitute(dict.fromkeys(Template(text).get_identifiers(), 0))
 
 
-def _variable_name(written: str) -> str:
-    if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", written):
-        raise ValueError("Give the name of an environment variable, such as API_TOKEN, and not its value.")
-    return written
-
-
 Url = Annotated[str, AfterValidator(_url)]
-Variable = Annotated[str, AfterValidator(_variable_name)]
 Name = Annotated[str, Field(min_length=1)]
 
 # Each scheme's secret, with the keys that it needs and those that it may have.
@@ -102,23 +95,38 @@ _SCHEMES = {
 
 class Auth(Section):
     bearer_env: Variable | None = None
+    """The environment variable with a bearer token."""
     bearer_secret: Name | None = None
+    """The same as a dlt secret."""
 
     username: str | None = None
+    """For basic authentication."""
     password_env: Variable | None = None
+    """The environment variable with that user's password."""
     password_secret: Name | None = None
+    """The same as a dlt secret."""
 
     api_key_env: Variable | None = None
+    """The environment variable with an API key."""
     api_key_secret: Name | None = None
+    """The same as a dlt secret."""
     header: Annotated[str, Field(pattern=f"^{_HEADER_NAME.pattern}$")] | None = None
+    """The header that takes the key, such as `X-API-Key`."""
     param: Name | None = None
+    """The query parameter that takes it instead."""
 
     token_url: Url | None = None
+    """Gives an OAuth2 token for client credentials. It is renewed when it expires or meets a 401."""
     client_id: Name | None = None
+    """The OAuth2 client."""
     client_secret_env: Variable | None = None
+    """The environment variable with that client's secret."""
     client_secret_secret: Name | None = None
+    """The same as a dlt secret."""
     scope: str | None = None
+    """The OAuth2 scope."""
     audience: str | None = None
+    """The OAuth2 audience."""
 
     @model_validator(mode="before")
     @classmethod
@@ -162,16 +170,25 @@ _STYLES = ("link", "next_url", "cursor", "offset", "page")
 
 class Paginate(Section):
     link: Name | None = None
-    """The `rel` of a Link header."""
+    """The `rel` to follow in the `Link` header."""
     next_url: Name | None = None
+    """The path to the next page's address."""
     cursor: Name | None = None
+    """The path to the next page's token."""
     param: Name | None = None
+    """The query parameter that takes that token."""
     offset: Name | None = None
+    """The query parameter that takes the number of records so far, until a page is empty."""
     page: Name | None = None
+    """The query parameter that takes the page's number, until a page is empty."""
     first: Annotated[int, Field(ge=0)] | None = None
+    """The first page's number, which `page` needs, or the first offset."""
     has_more: Name | None = None
+    """The path to true or false. With `cursor: data.-1.id` it pages by the last record's id."""
     total: Name | None = None
+    """The path to the number of records. A link or a cursor is followed past it."""
     total_pages: Name | None = None
+    """The path to the number of pages."""
 
     @model_validator(mode="before")
     @classmethod
@@ -198,16 +215,27 @@ class Paginate(Section):
 
 class RestSource(Section):
     url: Url
+    """The first page. Its scheme, host and port identify the source."""
     method: Literal["GET", "POST"] = "GET"
+    """The request's method."""
     params: Annotated[dict[str, Texts], AfterValidator(_params)] = {}
+    """Query parameters, the page size among them. A list repeats the parameter."""
     headers: Annotated[dict[str, str], AfterValidator(_headers)] = {}
+    """Headers that hold no secret."""
     body: Annotated[str, AfterValidator(_body)] | None = None
+    """For `POST`, JSON in single quotes."""
     data: Name | None = None
+    """The path to the list of records. Left out, the reply itself is the list."""
     since: Name | None = None
+    """The query parameter that gets the watermark, as an integer or in ISO 8601. It is not sent until there is one."""
     paginate: Paginate | None = None
+    """`none`, `link`, or a mapping with one of `link`, `next_url`, `cursor`, `offset` and `page`."""
     auth: Auth | None = None
+    """One secret, by the name that it is kept under."""
     retries: Annotated[int, Field(ge=0, le=20)] = 4
+    """Further attempts at each request."""
     timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 60
+    """The longest silence from the server."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "RestSource":

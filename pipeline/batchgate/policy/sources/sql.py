@@ -40,11 +40,18 @@ _Filled = Annotated[str, AfterValidator(_filled)]
 
 class SqlSource(Section):
     url: Annotated[_Filled, AfterValidator(_without_a_password)] | None = None
+    """`postgresql://USER@HOST:PORT/DATABASE` or `sqlite:///PATH`. One with a password is refused."""
     url_env: Annotated[str, AfterValidator(_a_name)] | None = None
+    """The environment variable that holds the URL."""
     url_secret: Annotated[str, AfterValidator(_a_name)] | None = None
+    """The key that holds it in dlt's secrets. `shop.url` is looked for in `SHOP__URL`, then in `.dlt/secrets.toml`
+    beside the policy, then in dlt's usual places."""
     table: _Filled | None = None
+    """A table or view, spelled as the database stores it, letter case included."""
     query: _Filled | None = None
+    """One SELECT, in place of `table`."""
     schema_name: Annotated[_Filled | None, Field(alias="schema")] = None
+    """The table's schema."""
 
     @model_validator(mode="after")
     def _names_one_place(self) -> "SqlSource":

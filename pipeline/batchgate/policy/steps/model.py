@@ -6,7 +6,19 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from batchgate.policy.section import Expression, Param, Section, Texts, Typed, as_text, parsed_by
+from batchgate.policy.section import (
+    Expression,
+    OneOrMore,
+    Param,
+    Section,
+    Texts,
+    Typed,
+    Variable,
+    as_list,
+    as_text,
+    listed,
+    parsed_by,
+)
 from batchgate.policy.sql import PolicySql
 
 OnError = Literal["fail", "quarantine", "catch"]
@@ -56,70 +68,96 @@ class SortKey:
         return f"{self.expression} {self.order}"
 
 
-def _as_list(given: object) -> object:
-    return [given] if isinstance(given, str) else given
-
-
-def _names_mean(value: str | None) -> BeforeValidator:
+def _names_mean(value: str | None, mapping: object) -> BeforeValidator:
     """A bare list of names stands for a mapping of each to `value`, or to itself."""
 
     def expand(given: object) -> object:
-        names = _as_list(given)
+        names = as_list(given)
         is_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
         return {name: value or name for name in names} if is_names else given  # type: ignore[attr-defined]
 
-    return BeforeValidator(expand)
+    return BeforeValidator(expand, json_schema_input_type=OneOrMore | mapping)
 
 
 Expressions = Annotated[dict[str, Expression], Field(min_length=1)]
+_Masks = dict[str, Literal["redact", "null", "last4", "hash"]]
 Names = Annotated[Texts, Field(min_length=1)]
 
 
 class Step(Section):
     input: str | None = None
+    """A table, a step, or `step.port`."""
     map: Expressions | None = None
+    """Columns to add or replace, each with its expression."""
     select: Names | None = None
+    """The columns to keep."""
     rename: Annotated[dict[str, str], Field(min_length=1)] | None = None
+    """The new name for each old one."""
     filter: Expression | None = None
+    """Keeps the records for which it is TRUE."""
     lookup: str | None = None
+    """Adds the columns of each record's match there, or nulls."""
     join: str | None = None
-    using: Annotated[dict[str, str], _names_mean(None), Field(min_length=1)] | None = None
+    """Gives a record for each match there."""
+    using: Annotated[dict[str, str], _names_mean(None, dict[str, str]), Field(min_length=1)] | None = None
+    """The shared columns to match on, or `{own: other}`."""
     take: Texts | None = None
+    """The other side's columns to add, or those that `serialize` keeps beside its own."""
     how: Literal["inner", "left"] = "inner"
+    """`left` keeps a record with no match, or no element."""
     group_by: Texts | None = None
+    """Gives a record for each group."""
     aggregate: Expressions | None = None
+    """Columns to compute for each group."""
     pivot: str | None = None
+    """Gives a column for each of this column's `values`."""
     values: Names | None = None
+    """The values that `pivot` expects."""
     explode: Annotated[dict[str, Expression], Field(min_length=1, max_length=1)] | None = None
+    """`{name: LIST}` gives a record for each element."""
     sort: (
         Annotated[
             tuple[Annotated[SortKey, parsed_by(SortKey.parse), as_text], ...],
-            BeforeValidator(_as_list),
+            listed,
             Field(min_length=1),
         ]
         | None
     ) = None
+    """Expressions, each perhaps with `desc` or `nulls first`."""
     dedup: Names | None = None
+    """Keeps one record for each value of these columns, or with `true` for each distinct record."""
     keep: Literal["first", "last"] = "first"
+    """Which one `dedup` keeps."""
     chunk: Annotated[PositiveInt, Field(le=1_000_000)] | None = None
+    """Gathers this many records into each JSON array."""
     serialize: Literal["json", "csv"] | None = None
+    """Writes each record into one column."""
     into: str | None = None
+    """The column that `chunk` or `serialize` fills."""
     route: Expressions | None = None
+    """Sends each record to the first port whose condition is TRUE, or else to `default`."""
     union: Annotated[Texts, Field(min_length=2)] | None = None
-    mask: (
-        Annotated[dict[str, Literal["redact", "null", "last4", "hash"]], _names_mean("redact"), Field(min_length=1)]
-        | None
-    ) = None
-    key_env: Annotated[str, Field(pattern="^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    """Gives these inputs in turn."""
+    mask: Annotated[_Masks, _names_mean("redact", _Masks), Field(min_length=1)] | None = None
+    """The method for each column. A bare list redacts."""
+    key_env: Variable | None = None
+    """The environment variable with the key for `hash`."""
     assertion: Annotated[Expression | None, Field(alias="assert")] = None
+    """A record for which it is FALSE is an error."""
     sql: Annotated[PolicySql, parsed_by(PolicySql.query), as_text] | None = None
+    """A SELECT over tables and steps."""
     use: str | None = None
+    """A pipeline to run."""
     arguments: Annotated[dict[str, str], Field(alias="with")] = {}
+    """Values for that pipeline's `params`."""
     guard: Names | None = None
+    """Steps that share this one's `on_error` and `max_errors`."""
     on_error: OnError | None = None
-    """None is `fail`, unless a guard says otherwise."""
+    """What becomes of a record that fails. Left out it is `fail`, unless a guard says otherwise."""
     max_errors: NonNegativeInt | None = None
+    """With more failed records than this, the run fails."""
     description: str = ""
+    """Free text."""
 
     @property
     def operation(self) -> str:
@@ -153,11 +191,17 @@ class Step(Section):
 
 class InputColumn(Typed):
     required: bool = False
+    """A null is that record's error."""
 
 
 class Pipeline(Section):
     input: Annotated[dict[str, InputColumn], Field(min_length=1)]
+    """The columns that it needs, by name. Others pass through."""
     params: dict[str, Param] = {}
+    """Values that `with` sets."""
     steps: Annotated[dict[str, Step], Field(min_length=1)]
+    """The first takes `input: input`."""
     output: str
+    """The step whose records it gives."""
     description: str = ""
+    """Free text."""

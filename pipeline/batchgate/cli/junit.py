@@ -1,0 +1,66 @@
+"""A verdict as JUnit XML. CI systems keep such files and show them widely, so it holds no failing row."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from batchgate import durable
+from batchgate.cli.terminal import text
+from batchgate.errors import BatchgateError, RequestError
+
+if TYPE_CHECKING:
+    from batchgate.report import CheckResult, RunReport
+
+_ELEMENTS = {"fail": "failure", "inconclusive": "error", "skipped": "skipped"}
+_TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+@contextmanager
+def recording_errors(path: Path | None) -> Iterator[None]:
+    """Or an earlier file would pass for this command's."""
+    try:
+        yield
+    except BatchgateError as error:
+        if path:
+            root = Element("testsuites", name="batchgate")
+            case = SubElement(SubElement(root, "testsuite", name="batchgate"), "testcase", classname="batchgate")
+            case.set("name", "check")
+            SubElement(case, "error", type=error.code, message=_plain(" ".join(str(error).splitlines())))
+            _save(root, path)
+        raise
+
+
+def write(report: "RunReport", path: Path) -> None:
+    root = Element("testsuites", name=report.dataset, time=f"{sum(report.timings.values()):.3f}")
+    for table, checks in groupby(report.checks, lambda check: check.table):
+        suite = SubElement(root, "testsuite", name=_plain(f"{report.dataset}.{table}"))
+        for check in checks:
+            _add(SubElement(suite, "testcase", classname=suite.attrib["name"], name=_plain(check.id)), check)
+    _save(root, path)
+
+
+def _add(case: Element, check: "CheckResult") -> None:
+    summary = _plain(f"observed {check.observed_text}, expected {check.expected}")
+    if element := _ELEMENTS.get(check.status):
+        SubElement(case, element, message=summary).text = _plain(check.message)
+    elif check.status == "warn":
+        SubElement(case, "system-out").text = f"warning: {summary}. {_plain(check.message)}"
+
+
+def _plain(words: str) -> str:
+    """XML cannot hold control characters, even escaped."""
+    return text(words).plain.replace("\ufffe", "?").replace("\uffff", "?").encode(errors="replace").decode()
+
+
+def _save(root: Element, path: Path) -> None:
+    for holder in (root, *root):
+        holder.attrib |= {name: str(len(list(holder.iter(tag)))) for name, tag in _TALLIES.items()}
+    indent(root)
+    try:
+        durable.make_folder(path.absolute().parent)
+        durable.write_text(path, f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n', 0o644)
+    except OSError as error:
+        raise RequestError(f"Cannot write {path}: {error.strerror}. Choose another place with --junit.") from None
