@@ -194,7 +194,7 @@ def test_checks_that_need_the_whole_table_and_checks_that_crash(both):
     assert both.run({"t.csv": csv("id,v,w", *rows)}).published
     report = both.run({"t.csv": csv("id,v,w", *rows, "6,1,oops")})
     assert list(observed(report)) == ["t.k0"] and list(observed(report, "inconclusive")) == ["t.k6", "t.k7"]
-    assert "t.k1 needs its whole table, so it runs on one executor" in [entry.message for entry in log_of(both.spark)]
+    assert "t.k1 needs a whole table, so it runs on one executor" in [entry.message for entry in log_of(both.spark)]
 
 
 @pytest.mark.parametrize("start", range(int(os.environ.get("STEP_GRAPHS", "3"))))
@@ -228,6 +228,24 @@ def test_floats_are_added_in_the_same_order_and_a_broken_step_is_told_alike(both
     ]
     assert both.run({"o.csv": csv("id,k,v,w", *rows)}).tables["t"].rows == 2
     assert both.run({"o.csv": csv("id,k,v,w", *rows, "9,1,1,x")}).error.code == "step"
+
+
+def test_free_sql_does_not_depend_on_rows_that_were_filtered_out(both):
+    steps = "steps: {f: {input: a, filter: id < 100}, s: {sql: SELECT id FROM f GROUP BY id}}"
+    both.declare("a: {columns: {id: integer}}, t: {from: {step: s}}", steps)
+    assert both.run({"a.csv": csv("id", 3, 1, 2, 10**9)}).published
+
+
+def test_a_small_table_is_compared_with_a_large_one_by_key(both):
+    checks = "checks: [{name: k, assert: id <= (SELECT max(id) FROM big)}]"
+    both.declare(
+        f"big: {{columns: {{id: integer}}}}, t: {{columns: {{id: {{type: integer, references: big.id}}}}, {checks}}}"
+    )
+    assert observed(both.run({"big.csv": csv("id", *range(6)), "t.csv": csv("id", 5, 6)})) == {
+        "t.id.references": 1,
+        "t.k": 1,
+    }
+    assert [entry.message[:4] for entry in log_of(both.spark) if "one executor" in entry.message] == ["t.k "]
 
 
 def test_no_table_passes_through_the_driver(both, monkeypatch):

@@ -34,18 +34,24 @@ def test_the_engine_is_no_part_of_the_policy_s_meaning(p):
     p.run(BATCH)
     p.declare(TABLE, "engine: spark")
     assert p.run(BATCH, engine="duckdb").disposition == "unchanged"
+    assert p.workspace.replay("last").is_same
+    assert "--engine duckdb" in p.cli("check", p.policy, "--batch", p.batch(BATCH), "--engine", "duckdb").stdout
 
 
 def test_wrong_flags_and_a_missing_extra(p, monkeypatch):
     p.declare(TABLE)
     assert "duckdb or spark" in refusal(p, engine="flink")
     assert "goes with --engine spark" in refusal(p, master="local")
-    monkeypatch.setenv("BATCHGATE_PART_ROWS", "0"), monkeypatch.setattr(choice, "find_spec", lambda _: True)
+    monkeypatch.setattr(choice, "find_spec", lambda _: True)
+    for master in ("lokal", "spark://127.0.0.1", "local[0]"):
+        assert "Correct the master" in refusal(p, engine="spark", master=master)
+    monkeypatch.setenv("BATCHGATE_PART_ROWS", "0")
     assert "Give a whole number" in refusal(p, engine="spark")
     monkeypatch.setattr(choice, "find_spec", lambda _: None)
     assert "pip install 'batchgate[spark]'" in refusal(p, engine="spark")
 
 
+@pytest.mark.slow
 def test_a_master_that_is_not_named_or_does_not_answer(p):
     find_spec("pyspark") or missing("Spark")
     p.declare(TABLE)
@@ -54,3 +60,19 @@ def test_a_master_that_is_not_named_or_does_not_answer(p):
     process = p.start(*run, "--master", f"spark://127.0.0.1:{free_port()}")
     assert "No Spark master answers" in " ".join(process.communicate(timeout=60)) and process.returncode == 3
     assert p.workspace.show("last").error.code == "engine"
+
+
+@pytest.mark.slow
+def test_runs_that_overlap_in_one_process_share_a_context_until_the_last_ends(p):
+    find_spec("pyspark") or missing("Spark")
+    script = """
+from batchgate.cluster import context
+from batchgate.cluster.spark import Cluster
+from batchgate.progress import Progress
+with Cluster("local[1]", 1) as second:
+    with Cluster("local[1]", 1) as first:
+        first.connect(Progress()), second.connect(Progress())
+    print(second.map(abs, [-1], Progress()))
+print(context.active())
+"""
+    assert p.start(python=("-c", script)).communicate(timeout=120) == ("[1]\nNone\n", "")

@@ -84,7 +84,7 @@ def replay(
     sources = Recorded(folder, {name: table.reading for name, table in recorded.tables.items()}, has_input)
     starts = plan_starts(policy, past, Resuming.recorded(recorded), sources.batch, values)
     case = Case(policy, sources, moment, recorded.started_at, values, past, starts, recorded.rejudges)
-    cluster = cluster_for(policy, engine, master)
+    cluster = cluster_for(policy, engine or (policy.engine if recorded.engine == "spark" else "duckdb"), master)
     with tempfile.TemporaryDirectory(prefix="batchgate-") as temporary, cluster or nullcontext():
         unjudged = recorded.model_copy(update={"error": None})
         replayed = verdict_of(case, unjudged, RunFolder(Path(temporary)), progress, cluster)

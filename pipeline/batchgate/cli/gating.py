@@ -106,7 +106,7 @@ def run(
             if report.error:
                 terminal.say(report.error.message, errors=True)
         else:
-            verdict.show_run(here, report)
+            verdict.show_run(here.on(engine, master), report)
         if trace:
             tracing.announce(here, report.run_id)
     raise typer.Exit(exit_code(report))
@@ -157,7 +157,7 @@ def check(
         if as_json:
             terminal.print_json(report)
         else:
-            verdict.show_trial(here, report)
+            verdict.show_trial(here.on(engine, master), report)
     raise typer.Exit(exit_code(report))
 
 

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -79,6 +79,12 @@ def parse_params(given: list[str] | None, flag: str = "--param") -> dict[str, st
 class Session:
     workspace: "Workspace"
     flag: Path | None
+    engine_flags: tuple[str, ...] = ()
+
+    def on(self, engine: str | None, master: str | None) -> "Session":
+        """A run that it suggests goes to the same place."""
+        given = {"--engine": engine, "--master": master}
+        return replace(self, engine_flags=tuple(w for flag, value in given.items() if value for w in (flag, value)))
 
     def command(self, *words: object) -> str:
         """A command to suggest, ready to paste."""

@@ -168,7 +168,7 @@ def _run_command(here: Session, report: "RunReport") -> str:
     )
     again = ["run", report.policy_path, *(["--batch", report.batch] if report.batch else [])]
     again += ["--reference-date", str(moment)] if given else []
-    again += ["--engine", report.engine] if report.engine != "duckdb" else []
+    again += here.engine_flags or (["--engine", report.engine] if report.engine != "duckdb" else [])
     again += ["--rejudge"] if report.rejudges else []
     again += (
         ["--full-refresh", *(w for t in report.full_refresh for w in ("--table", t))] if report.full_refresh else []

@@ -100,12 +100,12 @@ class ClusterExaminer(Examiner):
         """Each task may read small tables whole, but sees only its part of the check's own."""
         if not check.works_in_parts:
             return False
-        if len(self._tables[check.table].parts) == 1:
-            return True
+        if any(self._rows(name) > self._team.part_rows for name in self._beside(check)):
+            return False
         compares_own_rows = any(check.table.lower() in sql.tables for sql in check.written_sql()) or (
             isinstance(check, AcrossBatches) and not (isinstance(check, ReferenceCheck) and check.parent != check.table)
         )
-        return not compares_own_rows and all(self._rows(name) <= self._team.part_rows for name in self._beside(check))
+        return not compares_own_rows or len(self._tables[check.table].parts) == 1
 
     def _jobs(self, checks: Sequence[Check]) -> _Jobs:
         jobs: _Jobs = []
@@ -157,8 +157,8 @@ class ClusterExaminer(Examiner):
 
     def _on_one_executor(self, checks: Sequence[Check]) -> dict[str, Finding]:
         for check in checks:
-            if len(self._tables[check.table].parts) > 1:
-                self._team.progress.log(f"{check.id} needs its whole table, so it runs on one executor")
+            if any(len(self._tables[name].parts) > 1 for name in check.needs(self.scope)):
+                self._team.progress.log(f"{check.id} needs a whole table, so it runs on one executor")
         jobs = [(self._site.only(check.needs(self.scope)), check) for check in checks]
         findings = {}
         for check, (finding, marks) in zip(checks, self._team.each(_decide, jobs), strict=True):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import get_args
 
+from batchgate.cluster import context
 from batchgate.cluster.spark import Cluster
 from batchgate.errors import RequestError, needs_extra
 from batchgate.policy.model import Policy
@@ -15,6 +16,7 @@ from batchgate.report import Engine
 MASTER, PART_ROWS = "BATCHGATE_SPARK_MASTER", "BATCHGATE_PART_ROWS"
 
 _USUAL_PART_ROWS = 1_000_000
+_MASTERS = r"spark://([^,/@]+:[0-9]+,?)+|local(\[(\*|[1-9][0-9]*)(, *[0-9]+)?\])?|yarn|k8s://.+"
 
 
 def cluster_for(policy: Policy, engine: str | None, master: str | None, *, is_traced: bool = False) -> Cluster | None:
@@ -33,8 +35,10 @@ def cluster_for(policy: Policy, engine: str | None, master: str | None, *, is_tr
     if not re.fullmatch("[1-9][0-9]{0,9}", part_rows := os.environ.get(PART_ROWS) or str(_USUAL_PART_ROWS)):
         raise RequestError(f"Cannot use '{part_rows}' as {PART_ROWS}. Give a whole number, such as 1000000.")
     cluster = Cluster(master or os.environ.get(MASTER) or None, int(part_rows))
-    if cluster.master is None and not cluster.is_in_a_session():
-        raise RequestError(f"Name the cluster with --master or {MASTER}, such as spark://host:7077.")
+    if cluster.master is None and not context.active():
+        raise RequestError(f"Name the cluster with --master or {MASTER}, or use --engine duckdb.")
+    if cluster.master and not re.fullmatch(_MASTERS, cluster.master):
+        raise RequestError("Correct the master. It is spark://HOST:PORT, local[CORES], yarn or k8s://URL.")
     return cluster
 
 

@@ -1,22 +1,19 @@
-"""The connection to Spark. Nothing else imports it."""
+"""Run tasks on Spark, count their rows as they finish, and cancel them."""
 
-import os
 import pickle
 import re
 import secrets
 import socket
-import sys
-import tempfile
 import threading
 import traceback
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+from batchgate.cluster.context import using
 from batchgate.errors import EngineError
 from batchgate.evidence.libraries import library_versions
 from batchgate.progress import Progress
@@ -25,7 +22,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LOOK_SECONDS = 0.25
-_CONNECT_SECONDS = 10
 _STOP_SECONDS = 15
 _SAME_EVERYWHERE = ("batchgate", "dataprof", "duckdb", "pyarrow", "python-calamine")
 _INSTALL = "Install the same batchgate on every worker, and name its Python in PYSPARK_PYTHON."
@@ -55,21 +51,17 @@ class Cluster:
         self.master = master
         self.part_rows = part_rows
         self._context: Any = None
-        self._is_own = False
+        self._using = ExitStack()
         self._thread = ThreadPoolExecutor(1, "batchgate-spark")
         self._is_cancelled = threading.Event()
         self._group = f"batchgate-{secrets.token_hex(6)}"
         self._counted: Any = None
 
-    @staticmethod
-    def is_in_a_session() -> bool:
-        return _active_context() is not None
-
     def __enter__(self) -> "Cluster":
         return self
 
     def __exit__(self, *_: object) -> None:
-        wait([self._thread.submit(self._stop)], _STOP_SECONDS)
+        wait([self._thread.submit(self._using.close)], _STOP_SECONDS)
         self._thread.shutdown(wait=False)
 
     def connect(self, progress: Progress) -> None:
@@ -117,7 +109,7 @@ class Cluster:
 
     def _run(self, task: Callable[[Any], Any], items: Sequence[Any], rows_of: Any) -> list[Any]:
         try:
-            context = self._context = self._context or self._connect()
+            context = self._context = self._context or self._using.enter_context(using(self.master))
             if self._is_cancelled.is_set():
                 return []
             context.setJobGroup(self._group, "batchgate", interruptOnCancel=True)
@@ -130,31 +122,6 @@ class Cluster:
             raise EngineError(_explained(error)) from error
         finally:
             self._counted = None
-
-    def _connect(self) -> Any:
-        from pyspark import SparkConf, SparkContext
-
-        if active := _active_context():
-            if self.master not in (None, active.master):
-                raise EngineError(f"This process already uses {active.master}. Leave the master out, or stop that one.")
-            return active
-        assert self.master
-        _require_listening(self.master)
-        _start_java()
-        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
-        conf = SparkConf().setMaster(self.master).setAppName("batchgate")
-        # The pages would be open to the network, and the bar would garble the terminal.
-        conf.setIfMissing("spark.ui.enabled", "false").set("spark.ui.showConsoleProgress", "false")
-        if re.match(r"local|spark://(127\.0\.0\.1|localhost):", self.master):
-            conf.setIfMissing("spark.driver.host", "127.0.0.1")
-        context = SparkContext(conf=conf)
-        context.pythonExec = os.environ.get("PYSPARK_PYTHON") or sys.executable
-        self._is_own = True
-        return context
-
-    def _stop(self) -> None:
-        if self._is_own:
-            self._context.stop()
 
 
 def _on_an_executor(
@@ -180,43 +147,6 @@ def _portable(error: Exception) -> Exception:
         copy = RuntimeError(type(error).__name__)
     copy.add_note(f"On {socket.gethostname()}: {told}")
     return copy
-
-
-def _active_context() -> Any:
-    from pyspark import SparkContext
-
-    return SparkContext._active_spark_context
-
-
-def _require_listening(master: str) -> None:
-    """Spark itself would try for a minute."""
-    places = re.findall(r"\[?([^,\[\]]+?)\]?:([0-9]+)(?:,|$)", master.removeprefix("spark://"))
-    if not (master.startswith("spark://") and places):
-        return
-    for host, port in places:
-        with (
-            suppress(OSError, OverflowError, UnicodeError),
-            socket.create_connection((host, int(port)), _CONNECT_SECONDS),
-        ):
-            return
-    raise EngineError(f"No Spark master answers at {master}. Start it, or correct --master.")
-
-
-def _start_java() -> None:
-    """With its output apart from ours, which may have to be one JSON document."""
-    from pyspark import SparkContext
-    from pyspark.java_gateway import launch_gateway
-
-    if SparkContext._gateway:
-        return
-    with tempfile.TemporaryFile() as log:
-        try:
-            gateway = launch_gateway(popen_kwargs={"stdout": log, "stderr": log})
-        except Exception as error:
-            log.seek(0)
-            error.add_note(log.read().decode(errors="replace"))
-            raise EngineError("Spark did not start. It needs Java 17 or newer, on the PATH or in JAVA_HOME.") from error
-    SparkContext._ensure_initialized(gateway=gateway)
 
 
 def _explained(error: Exception) -> str:

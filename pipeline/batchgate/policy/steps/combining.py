@@ -82,10 +82,10 @@ def free_sql(work: Work) -> Ports:
     assert sql
     if is_internal(sql.tables - {name.lower() for name in inputs}):
         raise ValueError(ONLY_TABLES)
-    views = ", ".join(
-        f"{quoting.name(name)} AS NOT MATERIALIZED (SELECT {each.columns} FROM {each.relation})"
-        for name, each in inputs.items()
-    )
+    # Copies, so that the plan, and with it the order, follows from these rows and not from those filtered out before.
+    with engine.settings(work.con, {"threads": 1}):
+        copies = {name: work.store(f"SELECT {each.columns} FROM {each.relation}") for name, each in inputs.items()}
+    views = ", ".join(f"{quoting.name(name)} AS NOT MATERIALIZED (FROM {copy})" for name, copy in copies.items())
     rows = f"({'WITH ' + views if views else ''} FROM {work.bound(sql)})"
     # Of no rows, only an aggregate makes one.
     work.is_one_aggregate = work.is_dry and sql.is_flat and bool(work.con.execute(f"FROM {rows}").fetchall())
