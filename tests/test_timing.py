@@ -108,7 +108,7 @@ def test_a_schedule_and_a_webhook_leave_the_digest_alone(p):
 
 def test_the_preview_is_what_fires(s):
     s.define(top="timezone: Europe/Rome\nschedule: {cron: '30 2 * * *', missed: each}")
-    preview = s.json("schedule", "preview", s.policy, "--after", "2026-10-23", "--count", 3)
+    preview = s.json("schedule", "preview", s.policy, "--after", "2026-10-23", "--limit", 3)
     s.quick_scheduler("2026-10-23T22:00")
     for _ in range(3 * 24):
         s.go(hours=1)

@@ -17,7 +17,7 @@ Remark = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Wh
 def preview(
     context: typer.Context,
     policy: PolicyPath,
-    count: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="How many slots.")] = 5,
+    limit: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="How many slots.")] = 5,
     after: Annotated[str | None, typer.Option(metavar="D", help="A date or a time. Default: now.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -34,7 +34,7 @@ def preview(
             raise RequestError(f"{policy} has no schedule. Add one, such as `schedule: {{cron: '0 6 * * *'}}`.")
         timing = loaded.schedule.timing(loaded.timezone)
         coming = timing.slots(reference.resolve(after, timing.zone).moment)
-        slots = [slot.astimezone(ZoneInfo(timing.zone)) for slot in islice(coming, count)]
+        slots = [slot.astimezone(ZoneInfo(timing.zone)) for slot in islice(coming, limit)]
         if as_json:
             terminal.print_json({"dataset": loaded.dataset, "schedule": timing.in_words, "slots": slots})
             return

@@ -119,10 +119,13 @@ def progress() -> Iterator[Listener]:
             task = spinner.add_task("Starting")
             yield lambda message: spinner.update(task, description=text(message).plain)
         return
-    start = time.monotonic()
+    start, last = time.monotonic(), ""
 
     def log(message: str) -> None:
-        if (elapsed := time.monotonic() - start) > _QUIET_SECONDS or message.startswith("Waiting"):
+        nonlocal last
+        elapsed = time.monotonic() - start
+        if message != last and (elapsed > _QUIET_SECONDS or message.startswith("Waiting")):
+            last = message
             say(f"[{elapsed:.0f}s] {message}", errors=True)
 
     yield log

@@ -1,0 +1,166 @@
+"""JUnit, the JSON Schema, the shell and OpenLineage."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+import yaml
+
+from batchgate import lineage
+from batchgate.report import Cancelled
+from harness import FIXTURES, ROOT, SHOP, column
+from services import free_port
+from serving import webhook
+
+
+def test_junit_has_every_check_and_no_cell(p):
+    out = p.root / "reports" / "checks.xml"
+    bad = ("--batch", FIXTURES / "bad", "--reference-date", "2026-10-02")
+    report = p.json("check", SHOP, *bad, "--junit", out, exit=1)
+    root = ElementTree.parse(out).getroot()
+    assert [case.get("name") for case in root.iter("testcase")] == [check["id"] for check in report["checks"]]
+    assert [(suite.get("name"), suite.get("failures")) for suite in root] == [
+        ("shop.customers", "0"),
+        ("shop.orders", "4"),
+    ]
+    assert root.find(".//testcase[@name='orders.key']/failure").get("message") == "observed 1 row, expected no repeats"
+    assert "18.50" not in out.read_text()
+
+
+def test_junit_tells_warnings_crashes_and_errors_apart_and_keeps_text_as_text(p):
+    checks = r"""{name: w, column: v, values: ["<a>&\x01"], on_fail: warn}, {name: c, assert: v::INTEGER > 0}"""
+    p.declare(f"t: {{columns: {{id: integer, v: text}}, checks: [{checks}]}}, u: {{columns: {{id: integer}}}}")
+    command = ("check", p.policy, "--batch", p.batch(column("x")), "--junit", out := p.root / "j.xml")
+    p.cli(*command, exit=1)
+    root = ElementTree.parse(out).getroot()
+    assert [root.get(name) for name in ("failures", "errors", "skipped")] == ["1", "1", "2"]
+    assert r"one of <a>&\x01" in root.find(".//system-out").text
+    p.declare("t: {colums: {}}")
+    p.cli(*command, exit=2)
+    assert "Did you mean 'columns'" in ElementTree.parse(out).find(".//error").get("message")
+    assert "ends in .xml" in p.cli(*command[:-1], p.policy, exit=2).output
+
+
+def test_the_schema_takes_the_policies_of_the_project_and_of_its_manual_and_refuses_slips(p):
+    jsonschema.Draft202012Validator.check_schema(schema := p.json("policy", "schema"))
+    is_valid = jsonschema.Draft202012Validator(schema).is_valid
+    texts = [path.read_text() for path in ROOT.glob("policies/*.yaml")]
+    pages = "".join(path.read_text("utf-8") for path in ROOT.glob("docs/**/*.md"))
+    texts += [block for block in re.findall(r"```yaml\n(.*?)```", pages, re.DOTALL) if "$schema" not in block]
+    least = {"dataset": "d", "tables": {"t": {"columns": {"v": "text"}}}}
+    written = [json.loads(json.dumps(yaml.safe_load(text), default=str)) for text in texts]
+    policies = [least | each for each in written if each.keys() <= schema["properties"].keys()]
+    assert len(policies) > 12 and [policy for policy in policies if not is_valid(policy)] == []
+    for slip in ({"colums": {}}, {"columns": {"v": "string"}}, {"mode": "upsert"}, {"key": None}, {"min_rows": -1}):
+        assert not is_valid(least | {"tables": {"t": slip}})
+
+
+def on_a_terminal(p, *args, **env):
+    ours, theirs = pty.openpty()
+    process = p.start(*args, stdout=theirs, stderr=theirs, env=os.environ | p.env | {"TERM": "xterm"} | env)
+    os.close(theirs)
+    output = b""
+    with suppress(OSError), os.fdopen(ours, "rb", 0) as terminal:
+        while more := terminal.read(4096):
+            output += more
+    process.wait()
+    return output.decode()
+
+
+def test_colour_is_for_a_terminal_that_has_not_refused_it(p, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False), monkeypatch.delenv("FORCE_COLOR", raising=False)
+    p.shop("bad")
+    colour, show = re.compile(r"\x1b\[(\d+;)*3[0-8]"), ("runs", "show", "last")
+    assert colour.search(on_a_terminal(p, *show))
+    assert "REJECTED" in (plain := on_a_terminal(p, *show, NO_COLOR="1")) and not colour.search(plain)
+    assert "\x1b" not in "".join(p.start(*show).communicate())
+
+
+def test_the_shell_completes_commands_datasets_and_runs(p):
+    def offered(line):
+        env = {"_BATCHGATE_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        command = [sys.executable, "-m", "batchgate"]
+        return subprocess.run(command, env=os.environ | p.env | env, capture_output=True, text=True).stdout.split()
+
+    run = p.shop("good").run_id
+    assert offered("batchgate ro") == ["rollback"]
+    assert offered("batchgate rollback ") == ["shop"]
+    assert offered("batchgate runs show ") == ["last", run]
+
+
+def test_wrong_arguments_are_json_too(p):
+    assert p.json("runs", "show", exit=2)["error"]["code"] == "usage"
+    assert "--nope" in p.json("status", "--nope", exit=2)["error"]["message"]
+
+
+@pytest.fixture
+def events(monkeypatch):
+    # The client adds variables of its own.
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    with webhook() as (url, taken):
+        os.environ["OPENLINEAGE_URL"] = url
+        yield taken
+
+
+def named(datasets, name):
+    return next(each for each in datasets if each["name"] == name)
+
+
+def test_lineage_follows_runs_and_decisions(p, events):
+    p.shop("good"), p.shop("bad")
+    held = p.run(FIXTURES / "repaired", "2026-10-02", hold=True)
+    p.workspace.publish(held.run_id, reason="seen"), p.workspace.rollback("shop", reason="no")
+    told = [(each["job"]["name"], each["eventType"], len(each["outputs"])) for each in events]
+    assert told == [
+        *[("shop", "START", 0), ("shop", "COMPLETE", 2), ("shop", "START", 0), ("shop", "FAIL", 0)],
+        *[
+            ("shop", "START", 0),
+            ("shop", "COMPLETE", 0),
+            ("shop.publish", "COMPLETE", 2),
+            ("shop.rollback", "COMPLETE", 2),
+        ],
+    ]
+    assert len({each["run"]["runId"] for each in events}) == 5
+    published = named(events[-1]["outputs"], "shop.published.orders")
+    assert published["facets"]["version"]["datasetVersion"] == "3"
+    assert published["outputFacets"]["outputStatistics"]["rowCount"] == 200
+
+    orders = named(events[3]["inputs"], "shop.candidate.orders")
+    assert named(orders["facets"]["schema"]["fields"], "amount")["type"] == "decimal(12,2)"
+    metrics, assertions = (orders["inputFacets"][f"dataQuality{name}"] for name in ("Metrics", "Assertions"))
+    assert (metrics["rowCount"], metrics["columnMetrics"]["customer_id"]["nullCount"]) == (220, 18)
+    failed = named(assertions["assertions"], "orders.amount.min")
+    assert [failed[key] for key in ("success", "column", "severity", "actual")] == [False, "amount", "error", "1"]
+    assert "18.50" not in json.dumps(events)
+
+
+def test_lineage_holds_no_metric_and_tells_of_a_cancel(p, events):
+    def interrupt(message):
+        if message == "Running the checks":
+            raise KeyboardInterrupt
+
+    p.declare("t: {columns: {id: integer, v: integer}, checks: [{name: m, metric: max(v), min: 0}]}")
+    p.run(column(987654321))
+    with pytest.raises(Cancelled):
+        p.run(column(1), on_progress=interrupt)
+    assert events[-1]["eventType"] == "ABORT" and "987654321" not in json.dumps(events)
+
+
+def test_lineage_is_off_unless_configured_and_never_stops_a_run(p, events, monkeypatch):
+    p.declare("t: {columns: {id: integer, v: integer}}")
+    os.environ["OPENLINEAGE_DISABLED"] = "true"
+    assert p.run(column(1)).warnings == () and events == []
+    del os.environ["OPENLINEAGE_DISABLED"]
+    os.environ["OPENLINEAGE_URL"] = f"http://127.0.0.1:{free_port()}/s3cret"
+    monkeypatch.setattr(lineage, "_PATIENCE_SECONDS", 0.2)
+    report = p.run(column(2))
+    assert report.published and "event was not sent" in report.warnings[0] and "s3cret" not in report.warnings[0]
+    monkeypatch.setattr(lineage, "find_spec", lambda _: None)
+    assert "batchgate[openlineage]" in p.run(column(3)).warnings[0]
