@@ -1,11 +1,10 @@
 """From a good batch to a policy file that is proved to accept it."""
 
 import os
-import secrets
 import tempfile
 from pathlib import Path
 
-from batchgate import durable, engine, wording
+from batchgate import engine, wording
 from batchgate.errors import PolicyError, RequestError
 from batchgate.incremental.start import Resuming
 from batchgate.layout import Layout
@@ -18,6 +17,7 @@ from batchgate.learn.references import align_codes
 from batchgate.learn.render import render
 from batchgate.learn.result import LearnedPolicy, LearnedTable
 from batchgate.learn.rules import learn_rules
+from batchgate.learn.writing import refuse_to_overwrite, write
 from batchgate.progress import Progress
 from batchgate.report import RunReport
 from batchgate.request import Request
@@ -39,12 +39,12 @@ def init(path: Path, out: Path | None, force: bool, progress: Progress) -> Learn
     subject = file_names.subject(only.name) if only else folder.name
     dataset = file_names.dataset_name(out.stem if out and out.stem not in _NAMELESS else subject)
     out = out or Path(f"{dataset}.yaml")
-    _refuse_to_overwrite(out, force)
+    refuse_to_overwrite(out, force)
     with tempfile.TemporaryDirectory(prefix="batchgate-") as temporary:
         tables, skipped = _learn(folder, only, Path(temporary), progress)
         text = render(dataset, _as_seen_from(out, folder), tables)
         report = _prove(text, folder, Path(temporary), progress)
-    _write(out, text, force)
+    write(out, text, force)
     doubts = [f"{table.name}: {doubt}" for table in tables for doubt in table.doubts]
     doubts += [f"{table.name}.{c.name}: {c.doubt}" for table in tables for c in table.columns if c.doubt]
     return LearnedPolicy(
@@ -112,26 +112,3 @@ def _as_seen_from(out: Path, folder: Path) -> str:
     relative = Path(os.path.relpath(folder, out.parent.resolve()))
     shares_only_the_root = os.path.commonpath([folder, out.parent.resolve()]) == folder.anchor
     return str(folder if shares_only_the_root or relative.parts.count("..") > _MOST_STEPS_UP else relative)
-
-
-def _refuse_to_overwrite(out: Path, force: bool) -> None:
-    if out.is_dir() or out.suffix.lower().removeprefix(".") in (*EXTENSIONS, "gz", "zip"):
-        problem = "is a folder" if out.is_dir() else "is named like a data file"
-        raise RequestError(f"{out} {problem}. Give --out the name of a YAML file, such as policy.yaml.")
-    if os.path.lexists(out) and not force:
-        raise RequestError(f"{out} already exists. Choose another name with --out, or replace it with --force.")
-
-
-def _write(out: Path, text: str, force: bool) -> None:
-    # Learning takes a while, in which the name may have been taken.
-    _refuse_to_overwrite(out, force)
-    draft = out.with_name(f".draft-{secrets.token_hex(6)}")
-    try:
-        durable.make_folder(out.parent)
-        try:
-            draft.write_text(text, "utf-8")
-            durable.install(draft, out)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise RequestError(f"Cannot write {out}: {error.strerror}. Choose another place with --out.") from None
