@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from batchgate import controls, delivery, failures, tokens
 from batchgate.actors import actor_of, said
@@ -27,6 +27,7 @@ from batchgate.store import Store, require_existing
 
 if TYPE_CHECKING:
     from batchgate.audit.results import Checkpoint, Export, Verification
+    from batchgate.contracts.result import ExportedContract, ImportedPolicy
     from batchgate.learn.result import LearnedPolicy
     from batchgate.moving import Moved
     from batchgate.replay import Replay
@@ -63,6 +64,22 @@ class Workspace:
 
         with failures.explained():
             return init(Path(path), _path(out), force, Progress(on_progress))
+
+    def import_policy(
+        self, path: StrPath, *, format: Literal["odcs", "dbt"], out: StrPath | None = None, force: bool = False
+    ) -> "ImportedPolicy":
+        """Write a policy from an ODCS contract, or from dbt's tests. Its `notes` name what did not carry over."""
+        from batchgate.contracts.importing import import_policy
+
+        with failures.explained():
+            return import_policy(Path(path), format, _path(out), force)
+
+    def export_policy(self, policy: StrPath, *, out: StrPath | None = None, force: bool = False) -> "ExportedContract":
+        """A policy as an ODCS contract, which is also written to `out` if that is given."""
+        from batchgate.contracts.exporting import export_policy
+
+        with failures.explained():
+            return export_policy(Path(policy), _path(out), force)
 
     def run(
         self,

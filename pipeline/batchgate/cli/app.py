@@ -11,6 +11,7 @@ from batchgate.cli import (
     demo,
     gating,
     learning,
+    policies,
     review,
     runs,
     scheduling,
@@ -31,6 +32,7 @@ def _group(summary: str) -> typer.Typer:
 
 
 app = _group("Load a batch, judge it against a policy, and publish it only if it is accepted.")
+policy_app = _group("Share a policy with other tools.")
 runs_app = _group("See what happened.")
 state_app = _group("See and reset watermarks.")
 schedule_app = _group("Preview, pause and resume schedules.")
@@ -68,6 +70,8 @@ app.command("status")(datasets.status)
 app.command("query")(datasets.query)
 app.command("sync")(datasets.sync)
 app.command("rollback")(datasets.rollback)
+app.add_typer(policy_app, name="policy")
+policy_app.command("export")(policies.export)
 app.add_typer(runs_app, name="runs")
 runs_app.command("list")(runs.list_runs)
 runs_app.command("show")(runs.show)

@@ -8,33 +8,62 @@ import typer
 from batchgate import wording
 from batchgate.cli import terminal
 from batchgate.cli.options import AsJson, Session, WorkspaceDir, session
+from batchgate.cli.policies import show_notes
 from batchgate.cli.terminal import say, text
+from batchgate.errors import RequestError
 
 if TYPE_CHECKING:
+    from batchgate.contracts.result import ImportedPolicy
     from batchgate.learn.result import LearnedPolicy
 
 
 def init(
     context: typer.Context,
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A folder with a good batch, or one file.")],
+    path: Annotated[
+        Path | None, typer.Argument(metavar="[PATH]", help="A folder with a good batch, or one file.")
+    ] = None,
+    from_odcs: Annotated[
+        Path | None, typer.Option(metavar="CONTRACT", help="Import an Open Data Contract Standard v3 contract.")
+    ] = None,
+    from_dbt: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Import the tests of a dbt properties file or project.")
+    ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="POLICY", help="The file to write. Default: PATH's name with .yaml, here.")
+        Path | None, typer.Option(metavar="POLICY", help="The file to write. Default: <dataset>.yaml, here.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Learn a policy from a good batch.
+    """Learn a policy from a good batch, or import one from a data contract or dbt.
 
     Writes the policy and nothing else. Example: batchgate init incoming/ --out shop.yaml
     """
     with session(context, workspace, as_json) as here:
-        with terminal.progress() as listener:
-            learned = here.workspace.init(path, out=out, force=force, on_progress=listener)
-        if as_json:
-            terminal.print_json(learned)
+        given = [each for each in (path, from_odcs, from_dbt) if each is not None]
+        if len(given) != 1:
+            raise RequestError("Give one of these: a PATH with a good batch, --from-odcs CONTRACT or --from-dbt PATH.")
+        result: LearnedPolicy | ImportedPolicy
+        if path is None:
+            result = here.workspace.import_policy(given[0], format="odcs" if from_odcs else "dbt", out=out, force=force)
+            if not as_json:
+                _show_imported(here, result)
         else:
-            _show(here, learned)
+            with terminal.progress() as listener:
+                result = here.workspace.init(path, out=out, force=force, on_progress=listener)
+            if not as_json:
+                _show(here, result)
+        if as_json:
+            terminal.print_json(result)
+
+
+def _show_imported(here: Session, imported: "ImportedPolicy") -> None:
+    size = f"{wording.count(len(imported.tables), 'table')} with {wording.count(imported.checks, 'check')}"
+    say(text("IMPORTED", "bold green"), f"  {imported.dataset}: {size}.")
+    show_notes(imported.notes)
+    say()
+    say(f"Wrote {imported.policy}.")
+    terminal.suggest("Next: ", here.command("check", imported.policy, "--batch", "DIR"))
 
 
 def _show(here: Session, learned: "LearnedPolicy") -> None:

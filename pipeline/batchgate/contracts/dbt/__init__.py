@@ -1,0 +1,1 @@
+"""dbt's properties files and their generic tests."""

@@ -1,0 +1,64 @@
+"""As much of dbt's files as an import reads."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field, model_validator
+
+
+class _Part(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: object) -> object:
+        """dbt takes a key with no value as not given."""
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+class Config(_Part):
+    enabled: str = "true"
+    column_types: dict[str, str] = {}
+    freshness: Any = None
+
+
+class Tested(_Part):
+    name: str
+    description: str = ""
+    tests: list[Any] = []
+    data_tests: list[Any] = []
+    constraints: list[dict[str, Any]] = []
+
+
+class Column(Tested):
+    data_type: str = ""
+
+
+class Node(Tested):
+    """A model, a seed, a snapshot or a source's table."""
+
+    columns: list[Column] = []
+    config: Config = Config()
+    freshness: Any = None
+    versions: Any = None
+
+
+class Source(_Part):
+    name: str
+    tables: list[Node] = []
+    config: Config = Config()
+    freshness: Any = None
+
+
+class Properties(_Part):
+    models: list[Node] = []
+    seeds: list[Node] = []
+    snapshots: list[Node] = []
+    sources: list[Source] = []
+
+
+class Project(_Part):
+    name: str = ""
+    models_in: list[str] = Field(["models"], alias="model-paths")
+    seeds_in: list[str] = Field(["seeds"], alias="seed-paths")
+    snapshots_in: list[str] = Field(["snapshots"], alias="snapshot-paths")
+    tests_in: list[str] = Field(["tests"], alias="test-paths")
+    tests: Any = None
+    data_tests: Any = None
