@@ -52,7 +52,7 @@ def test_types_keys_relationships_and_options_are_enforced(p):
     logicalType: number
     physicalType: NUMERIC(22, 2)
     logicalTypeOptions: {exclusiveMinimum: 0, maximum: 12345678901234567890.10, multipleOf: 0.05}
-  - {name: Donor, physicalName: donor, logicalType: string, classification: Restricted, enum: [{value: NO}, {value: 007}]}
+  - {name: Donor, physicalName: donor, physicalType: text, classification: PII, enum: [{value: NO}, {value: 007}]}
   - {name: got, logicalType: date, logicalTypeOptions: {format: dd/MM/yyyy, minimum: 2026-03-01}}
 """,
     )

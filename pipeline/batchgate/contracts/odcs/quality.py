@@ -111,7 +111,7 @@ class Quality:
         if tolerance is None:
             percent = f"coalesce(100 * ({count}) / nullif(count(*), 0), 0)"
             self._add(limits.on(percent if unit == "percent" else count), metric)
-        elif metric == "nullValues" and tolerance.endswith("%"):
+        elif metric == "nullValues" and unit == "percent":
             self._add({"max_null_percent": tolerance.rstrip("%")}, metric)
         else:
             self._add(settings | ({} if tolerance == "0" else {"tolerate": tolerance}), metric)
