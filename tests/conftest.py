@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -18,6 +20,8 @@ settings.load_profile("seeded")
 def _own_environment(request, monkeypatch):
     for name in ("BATCHGATE_WORKSPACE", "BATCHGATE_ACTOR", "BATCHGATE_PUBLIC_ROOT", "BATCHGATE_LEDGER"):
         monkeypatch.delenv(name, raising=False)
+    for name in [name for name in os.environ if name.startswith(("OPENLINEAGE_", "BATCHGATE_SPARK"))]:
+        monkeypatch.delenv(name)
     if getattr(request, "param", None) == "postgresql":
         monkeypatch.setenv("BATCHGATE_LEDGER", request.getfixturevalue("postgres_url"))
 
@@ -26,6 +30,14 @@ def pytest_generate_tests(metafunc):
     marks = {mark.name for mark in metafunc.definition.iter_markers()}
     if "each_ledger" in marks and "own_ledger" not in marks:
         metafunc.parametrize("_own_environment", ["sqlite", "postgresql"], indirect=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        on_postgresql = getattr(item, "callspec", None) and item.callspec.params.get("_own_environment") == "postgresql"
+        if on_postgresql or "postgres" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ SCHEMA = json.loads((files("open_data_contract_standard") / "schema.json").read_
 def imported(p, schema, version="v3.1.0"):
     contract = p.root / "contract.yaml"
     contract.write_text(f"apiVersion: {version}\nkind: DataContract\nid: d\nversion: '1'\nschema:\n{schema}", "utf-8")
-    return p.workspace.import_policy(contract, format="odcs", out=p.policy, force=True)
+    return p.workspace.policy_import(contract, format="odcs", out=p.policy, force=True)
 
 
 def noted(result, kind):
@@ -26,9 +26,9 @@ def noted(result, kind):
 
 
 def round_trip(p, policy):
-    exported = p.workspace.export_policy(policy, out=p.root / "contract.yaml")
+    exported = p.workspace.policy_export(policy, out=p.root / "contract.yaml")
     jsonschema.Draft201909Validator(SCHEMA).validate(yaml.safe_load(exported.text))
-    return exported, p.workspace.import_policy(exported.contract, format="odcs", out=p.policy)
+    return exported, p.workspace.policy_import(exported.contract, format="odcs", out=p.policy)
 
 
 def test_types_keys_relationships_and_options_are_enforced(p):
@@ -274,7 +274,7 @@ def test_a_bad_contract_is_refused(p, content, said):
     if content:
         (p.root / "c.yaml").write_bytes(content)
     with pytest.raises(RequestError, match=said):
-        p.workspace.import_policy(p.root / "c.yaml", format="odcs", out=p.policy)
+        p.workspace.policy_import(p.root / "c.yaml", format="odcs", out=p.policy)
     assert not p.policy.exists()
 
 

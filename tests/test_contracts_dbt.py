@@ -86,7 +86,7 @@ def test_a_project_gives_a_policy_that_judges_as_its_tests_do(p):
 
 def test_one_file_names_the_policy(p, monkeypatch):
     monkeypatch.chdir(p.batch({"schema.yml": SEEDS}))
-    assert p.workspace.import_policy("schema.yml", format="dbt").policy.read_text().count("values") == 1
+    assert p.workspace.policy_import("schema.yml", format="dbt").policy.read_text().count("values") == 1
 
 
 @pytest.mark.parametrize(
@@ -95,5 +95,5 @@ def test_one_file_names_the_policy(p, monkeypatch):
 )
 def test_a_file_with_nothing_to_import_is_refused(p, content, said):
     with pytest.raises(RequestError, match=said):
-        p.workspace.import_policy(p.batch({"s.yml": content}) / "s.yml", format="dbt", out=p.policy)
+        p.workspace.policy_import(p.batch({"s.yml": content}) / "s.yml", format="dbt", out=p.policy)
     assert not p.policy.exists()

@@ -91,7 +91,7 @@ def test_a_file_holds_the_rows_that_the_command_lists(shop, tmp_path, kind, flag
 def test_a_file_masks_sensitive_cells_and_keeps_a_column_named_line(p):
     p.declare("t: {columns: {Line: {type: integer, min: 5}, v: {type: text, sensitive: true}}}")
     p.run({"t.csv": "Line,v\n1,secret\n"})
-    assert p.workspace.export_rows("last", p.root / "r.csv").masked == ("v",)
+    assert p.workspace.rows_export("last", p.root / "r.csv").masked == ("v",)
     assert read_back(p.root / "r.csv") == [
         ["check", "file", "line", "Line_", "v"],
         ["t.Line.min", "t.csv", "2", "1", "***"],
@@ -104,7 +104,7 @@ def test_text_stays_text_in_a_spreadsheet(p):
     p.declare(SHORT)
     p.run(column(*risky, *plain))
     for kind, cells in [("xlsx", risky + plain), ("csv", ["'" + cell for cell in risky] + plain)]:
-        out = p.workspace.export_rows("last", p.root / f"r.{kind}").path
+        out = p.workspace.rows_export("last", p.root / f"r.{kind}").path
         assert [line[-1] for line in read_back(out)[1:]] == cells
 
 
@@ -117,7 +117,7 @@ def test_a_refused_or_failed_write_leaves_the_earlier_file(p, monkeypatch):
 
     def refused(path, words, **options):
         with pytest.raises(RequestError, match=words):
-            p.workspace.export_rows("last", path, **options)
+            p.workspace.rows_export("last", path, **options)
         assert list(out.parent.iterdir()) == [out] and out.read_text() == "earlier"
 
     def full_disk(path):
@@ -135,7 +135,7 @@ def test_a_refused_or_failed_write_leaves_the_earlier_file(p, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "xlsx"])
 def test_a_clean_run_gives_only_headings(shop, tmp_path, kind):
-    exported = shop.workspace.export_rows(shop.workspace.runs()[-1].run_id, tmp_path / f"r.{kind}")
+    exported = shop.workspace.rows_export(shop.workspace.runs()[-1].run_id, tmp_path / f"r.{kind}")
     assert (exported.rows, read_back(exported.path)) == (0, [["check", "file", "line"]])
 
 

@@ -22,9 +22,9 @@ def after_run(
 
 
 def after_decision(store: Store, manifest: Manifest) -> tuple[str, ...]:
-    """After `publish` or `rollback`. Returns the warnings."""
-    told = Lineage(store.layout).moved_to(manifest)
-    return told + delivery.catch_up(store, manifest.dataset, manifest.actor, Progress())
+    """After `publish` or `rollback`. Returns a warning for each destination that lags."""
+    Lineage(store.layout).moved_to(manifest)
+    return delivery.catch_up(store, manifest.dataset, manifest.actor, Progress())
 
 
 def publication_of(store: Store, report: RunReport) -> Manifest | None:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Literal
 
 from batchgate import controls, delivery, failures, tokens
 from batchgate.actors import actor_of, said
+from batchgate.aftermath import after_decision, publication_of
 from batchgate.backup import Backup, back_up
 from batchgate.evidence.query import QueryResult, answer
 from batchgate.evidence.rows import FailingRow, Hides, failing_rows
-from batchgate.layout import Layout
+from batchgate.layout import WORKSPACE_VARIABLE, Layout
 from batchgate.ledger.events import Event
 from batchgate.ledger.reader import LedgerReader
 from batchgate.manifest import Manifest
@@ -48,10 +49,9 @@ class Workspace:
     """
 
     def __init__(self, path: StrPath | None = None) -> None:
-        named = path or os.environ.get("BATCHGATE_WORKSPACE")
-        self.path = Path(named or "workspace").resolve()
-        self.is_default = not named
-        self._layout = Layout(self.path)
+        self._layout = Layout.named(path)
+        self._is_default = not (path or os.environ.get(WORKSPACE_VARIABLE))
+        self.path = self._layout.root
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.path)!r})"
@@ -65,7 +65,7 @@ class Workspace:
         with failures.explained():
             return init(Path(path), _path(out), force, Progress(on_progress))
 
-    def import_policy(
+    def policy_import(
         self, path: StrPath, *, format: Literal["odcs", "dbt"], out: StrPath | None = None, force: bool = False
     ) -> "ImportedPolicy":
         """Write a policy from an ODCS contract, or from dbt's tests. Its `notes` name what did not carry over."""
@@ -74,7 +74,7 @@ class Workspace:
         with failures.explained():
             return import_policy(Path(path), format, _path(out), force)
 
-    def export_policy(self, policy: StrPath, *, out: StrPath | None = None, force: bool = False) -> "ExportedContract":
+    def policy_export(self, policy: StrPath, *, out: StrPath | None = None, force: bool = False) -> "ExportedContract":
         """A policy as an ODCS contract, which is also written to `out` if that is given."""
         from batchgate.contracts.exporting import export_policy
 
@@ -121,7 +121,7 @@ class Workspace:
         limits = trace_sample, trace_max_records, trace_max_errors
         tracing = tracing_of(request.policy_file.policy, trace, *limits, trace_keys)
         request = request.on(engine, master, is_traced=tracing is not None)
-        if self.is_default and request.policy_file.policy.incremental_tables:
+        if self._is_default and request.policy_file.policy.incremental_tables:
             require_existing(self._layout)
         with self._open(create=True) as store:
             return run(store, request, Progress(on_progress), hold=hold, tracing=tracing)
@@ -156,7 +156,8 @@ class Workspace:
         waived = [waive] if isinstance(waive, str) else waive
         with self._open() as store:
             report = approve(store, run, actor_of(actor), said(reason, "reason"), waived)
-            return report.warned(delivery.catch_up(store, report.dataset, actor_of(actor), Progress()))
+            manifest = publication_of(store, report)
+            return report.warned(after_decision(store, manifest) if manifest else ())
 
     def sync(
         self,
@@ -196,10 +197,12 @@ class Workspace:
             return tokens.create(store, name, role, actor_of(actor))
 
     def tokens_list(self) -> list[tokens.Token]:
+        """Each token's name and role."""
         with self._open():
             return tokens.listed(self._layout)
 
     def tokens_revoke(self, name: str, *, actor: str | None = None) -> None:
+        """End a token at once, on running servers too."""
         with self._open() as store:
             tokens.revoke(store, name, actor_of(actor))
 
@@ -238,6 +241,7 @@ class Workspace:
             return move_ledger(self._layout, lambda ledger: require_sound(ledger, "The ledger was not moved"))
 
     def status(self, dataset: str | None = None) -> list[DatasetStatus]:
+        """What is live, and how the last run ended."""
         with failures.explained():
             store = Store.open(self._layout)
             lagging = recover(store)
@@ -246,7 +250,7 @@ class Workspace:
                 return [status_of(ledger, self._layout, name, lagging.get(name)) for name in names]
 
     def runs(self, dataset: str | None = None, *, limit: int | None = None) -> list[RunSummary]:
-        """Newest first."""
+        """The runs, newest first."""
         with self._reading() as ledger:
             if dataset is not None:
                 ledger.require_dataset(dataset)
@@ -258,6 +262,7 @@ class Workspace:
         ]
 
     def show(self, run: str) -> RunReport:
+        """A run's report."""
         with self._reading() as ledger:
             return ledger.report(run)
 
@@ -282,14 +287,14 @@ class Workspace:
         with self._open() as store:
             return storage.read(store, run, reveal=reveal)
 
-    def delete_trace(self, run: str, *, actor: str | None = None) -> None:
-        """The run's report and evidence stay."""
+    def trace_delete(self, run: str, *, actor: str | None = None) -> None:
+        """Delete a run's trace. Its report and evidence stay."""
         from batchgate.trace import storage
 
         with self._open() as store:
             storage.delete(store, run, actor_of(actor))
 
-    def export_rows(
+    def rows_export(
         self, run: str, out: StrPath, *, check: str | None = None, limit: int | None = None, reveal: bool = False
     ) -> "ExportedRows":
         """Write a run's failing rows to a .csv, .parquet or .xlsx file."""
@@ -347,7 +352,7 @@ class Workspace:
         """Publish an earlier publication again: by default the live one's parent. `if_live` is the one to withdraw."""
         with self._open() as store:
             manifest = commit.roll_back(store, dataset, to, actor_of(actor), said(reason, "reason"), if_live)
-            delivery.catch_up(store, dataset, manifest.actor, Progress())
+            after_decision(store, manifest)
             return manifest
 
     def state_show(self, dataset: str, *, table: str | None = None, limit: int | None = 10) -> "DatasetState":
@@ -379,7 +384,7 @@ class Workspace:
             return store.ledger.write(lambda ledger: discard_quarantine(ledger, self.path, dataset, table, who, why))
 
     def audit_log(self, dataset: str | None = None, *, run: str | None = None) -> list[Event]:
-        """Oldest first."""
+        """The ledger's events, oldest first."""
         with self._reading() as ledger:
             if dataset is not None:
                 ledger.require_dataset(dataset, or_scheduled=True)

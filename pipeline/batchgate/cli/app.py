@@ -1,8 +1,10 @@
 """The command tree."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from batchgate.cli import (
     audit,
@@ -17,6 +19,7 @@ from batchgate.cli import (
     scheduling,
     serving,
     state,
+    terminal,
     tracing,
     upkeep,
 )
@@ -24,21 +27,30 @@ from batchgate.cli.options import WorkspaceDir
 from batchgate.version import __version__
 
 
-def _group(summary: str) -> typer.Typer:
+class _Root(TyperGroup):
+    """With --json, wrong arguments give a JSON error like any other."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["as_json"] = "--json" in args
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:
+            if ctx.meta["as_json"]:
+                terminal.print_json({"error": {"code": "usage", "message": error.format_message()}})
+            raise
+
+
+def _group(summary: str, **options: Any) -> typer.Typer:
     # A traceback with local variables could show cell values.
     return typer.Typer(
-        help=summary, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+        help=summary, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False, **options
     )
 
 
-app = _group("Load a batch, judge it against a policy, and publish it only if it is accepted.")
-policy_app = _group("Share a policy with other tools.")
-runs_app = _group("See what happened.")
-state_app = _group("See and reset watermarks.")
-schedule_app = _group("Preview, pause and resume schedules.")
-tokens_app = _group("Let others use the console.")
-ledger_app = _group("Share the ledger between hosts.")
-audit_app = _group("Prove what happened.")
+app = _group("Load a batch, judge it against a policy, and publish it only if it is accepted.", cls=_Root)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -58,46 +70,53 @@ def _root(
     context.obj = workspace
 
 
-app.command("demo")(demo.demo)
-app.command("init")(learning.init)
-app.command("run")(gating.run)
-app.command("check")(gating.check)
-app.command("publish")(deciding.publish)
-app.command("replay")(deciding.replay)
-app.command("prune")(upkeep.prune)
-app.command("backup")(upkeep.backup)
-app.command("status")(datasets.status)
-app.command("query")(datasets.query)
-app.command("sync")(datasets.sync)
-app.command("rollback")(datasets.rollback)
-app.add_typer(policy_app, name="policy")
-policy_app.command("export")(policies.export)
-app.add_typer(runs_app, name="runs")
-runs_app.command("list")(runs.list_runs)
-runs_app.command("show")(runs.show)
-runs_app.command("cancel")(runs.cancel)
-runs_app.command("rows")(runs.rows)
-runs_app.command("trace")(tracing.trace)
-app.add_typer(audit_app, name="audit")
-audit_app.command("log")(audit.log)
-audit_app.command("verify")(audit.verify)
-audit_app.command("checkpoint")(audit.checkpoint)
-audit_app.command("export")(audit.export)
-runs_app.command("diff")(review.diff)
-runs_app.command("report")(review.report)
-app.add_typer(state_app, name="state")
-state_app.command("show")(state.show)
-state_app.command("reset")(state.reset)
-state_app.command("discard")(state.discard)
-app.command("serve")(serving.serve)
-app.command("archive")(scheduling.archive)
-app.add_typer(schedule_app, name="schedule")
-schedule_app.command("preview")(scheduling.preview)
-schedule_app.command("pause")(scheduling.pause)
-schedule_app.command("resume")(scheduling.resume)
-app.add_typer(tokens_app, name="tokens")
-tokens_app.command("create")(serving.create_token)
-tokens_app.command("list")(serving.list_tokens)
-tokens_app.command("revoke")(serving.revoke_token)
-app.add_typer(ledger_app, name="ledger")
-ledger_app.command("move")(upkeep.move_ledger)
+def _add(parent: typer.Typer, **commands: Callable[..., None]) -> None:
+    for name, command in commands.items():
+        parent.command(name)(command)
+
+
+def _add_group(name: str, summary: str, **commands: Callable[..., None]) -> None:
+    _add(group := _group(summary), **commands)
+    app.add_typer(group, name=name)
+
+
+_add(app, demo=demo.demo, init=learning.init, check=gating.check, run=gating.run)
+_add(app, status=datasets.status, query=datasets.query)
+_add(app, publish=deciding.publish, rollback=datasets.rollback, replay=deciding.replay)
+_add(app, serve=serving.serve, sync=datasets.sync, archive=scheduling.archive, prune=upkeep.prune, backup=upkeep.backup)
+_add_group(
+    "runs",
+    "See what happened.",
+    list=runs.list_runs,
+    show=runs.show,
+    rows=runs.rows,
+    diff=review.diff,
+    report=review.report,
+    trace=tracing.trace,
+    cancel=runs.cancel,
+)
+_add_group(
+    "audit",
+    "Prove what happened.",
+    log=audit.log,
+    verify=audit.verify,
+    checkpoint=audit.checkpoint,
+    export=audit.export,
+)
+_add_group("state", "See and reset watermarks.", show=state.show, reset=state.reset, discard=state.discard)
+_add_group(
+    "schedule",
+    "Preview, pause and resume schedules.",
+    preview=scheduling.preview,
+    pause=scheduling.pause,
+    resume=scheduling.resume,
+)
+_add_group("policy", "Share a policy with other tools.", export=policies.export, schema=policies.schema)
+_add_group(
+    "tokens",
+    "Let others use the console.",
+    create=serving.create_token,
+    list=serving.list_tokens,
+    revoke=serving.revoke_token,
+)
+_add_group("ledger", "Share the ledger between hosts.", move=upkeep.move_ledger)

@@ -35,7 +35,7 @@ def init(
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Learn a policy from a good batch, or import one from a data contract or dbt.
+    """Learn a policy from a good batch, or import one.
 
     Writes the policy and nothing else. Example: batchgate init incoming/ --out shop.yaml
     """
@@ -45,7 +45,7 @@ def init(
             raise RequestError("Give one of these: a PATH with a good batch, --from-odcs CONTRACT or --from-dbt PATH.")
         result: LearnedPolicy | ImportedPolicy
         if path is None:
-            result = here.workspace.import_policy(given[0], format="odcs" if from_odcs else "dbt", out=out, force=force)
+            result = here.workspace.policy_import(given[0], format="odcs" if from_odcs else "dbt", out=out, force=force)
             if not as_json:
                 _show_imported(here, result)
         else:

@@ -31,7 +31,7 @@ def export(
     with session(context, workspace, as_json) as here:
         if not odcs:
             raise RequestError("Name the format to write. Add --odcs.")
-        exported = here.workspace.export_policy(policy, out=out, force=force)
+        exported = here.workspace.policy_export(policy, out=out, force=force)
         if as_json:
             terminal.print_json(exported)
         elif out is None:
@@ -40,6 +40,16 @@ def export(
         else:
             say(text("EXPORTED", "bold green"), f"  {exported.dataset}: wrote {out}.")
             show_notes(exported.notes)
+
+
+def schema(workspace: WorkspaceDir = None, as_json: AsJson = False) -> None:
+    """Print the policy's JSON Schema, for an editor.
+
+    Example: batchgate policy schema > batchgate.schema.json
+    """
+    from batchgate.policy.schema import json_schema
+
+    terminal.print_json(json_schema())
 
 
 def show_notes(notes: Sequence["Note"], errors: bool = False) -> None:

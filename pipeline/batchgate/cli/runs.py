@@ -108,7 +108,7 @@ def rows(
     """
     with session(context, workspace, as_json) as here:
         if out is not None:
-            review.show_export(here.workspace.export_rows(run, out, check=check, limit=limit, reveal=reveal), as_json)
+            review.show_export(here.workspace.rows_export(run, out, check=check, limit=limit, reveal=reveal), as_json)
             return
         report = here.workspace.show(run)
         per_check = None if as_json or limit else _ROWS_PER_CHECK

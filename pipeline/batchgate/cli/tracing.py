@@ -48,7 +48,7 @@ def trace(
                 "--json and --delete take the whole trace. Leave out --record, --node, --errors and --limit."
             )
         if delete:
-            here.workspace.delete_trace(report.run_id, actor=actor)
+            here.workspace.trace_delete(report.run_id, actor=actor)
             terminal.print_json({"deleted": report.run_id}) if as_json else say(
                 f"Deleted the trace of run {report.run_id}."
             )

@@ -45,7 +45,7 @@ def serve(workspace: Workspace, folder: Path, settings: Settings, on_ready: Call
                 "Make one with `batchgate tokens create NAME --role admin`."
             )
         catalog.refresh()
-        if workspace.is_default and any(e.file and e.file.policy.incremental_tables for e in catalog.entries.values()):
+        if workspace._is_default and any(e.file and e.file.policy.incremental_tables for e in catalog.entries.values()):
             require_existing(layout)
     with _listening(settings.host, settings.port) as listener, suppress(KeyboardInterrupt):
         with failures.explained():

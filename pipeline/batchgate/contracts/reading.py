@@ -1,4 +1,4 @@
-"""Read another tool's YAML with every value as written, and say where it is wrong."""
+"""Read another tool's YAML with every value as written, and say where it is wrong (finding: odcs-models)."""
 
 from pathlib import Path
 from typing import Any, TypeVar, cast

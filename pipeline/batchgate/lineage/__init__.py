@@ -1,5 +1,6 @@
 """Tell an OpenLineage backend about runs and publications. It is off unless the environment names one."""
 
+import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -33,10 +34,11 @@ class Lineage:
         self._send(lambda events: events.end(self._layout, report, published))
         return self._problems()
 
-    def moved_to(self, manifest: Manifest) -> tuple[str, ...]:
+    def moved_to(self, manifest: Manifest) -> None:
         """For a publication that a person made, by `publish` or `rollback`."""
         self._send(lambda events: events.decision(self._layout, manifest))
-        return self._problems()
+        for problem in self._problems():
+            logging.getLogger("batchgate").warning("%s", problem)
 
     def _send(self, make: Callable[[Any], Any]) -> None:
         if not (self.is_on and find_spec("openlineage")):

@@ -20,7 +20,7 @@ def download_rows(
 ) -> StreamingResponse:
     name = f"{report.run_id}-rows.{extension}"
     return _sent(
-        here, name, lambda workspace, out: workspace.export_rows(report.run_id, out, check=check, reveal=reveal)
+        here, name, lambda workspace, out: workspace.rows_export(report.run_id, out, check=check, reveal=reveal)
     )
 
 

@@ -63,6 +63,6 @@ def show_trace(here: Here, _: LocalOperator, report: Run, reveal: Reveal) -> Tra
 @router.delete("/{run_id}/trace", status_code=204)
 def delete_trace(here: Here, caller: LocalOperator, report: Run) -> None:
     try:
-        here.workspace.delete_trace(report.run_id, actor=caller.name)
+        here.workspace.trace_delete(report.run_id, actor=caller.name)
     except RequestError as error:
         raise HTTPException(404, str(error)) from None

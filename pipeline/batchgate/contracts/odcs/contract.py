@@ -120,7 +120,7 @@ def _find(reference: str, objects: list[_Object]) -> tuple[str, str]:
 
 
 def _note_unknown_keys(model: Any, raw: Settings, where: str, notes: Notes) -> None:
-    """The models pass over a key that they do not know, which may be a misspelt rule."""
+    """The models pass over a key that they do not know, which may be a misspelt rule (finding: odcs-models)."""
     known = {each.alias or name for name, each in type(model).model_fields.items()}
     for key in raw:
         if key not in known:

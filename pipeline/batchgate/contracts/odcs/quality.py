@@ -1,4 +1,4 @@
-"""A contract's quality rules as checks."""
+"""A contract's quality rules as checks. Their limits are read as written (finding: odcs-models)."""
 
 import re
 from dataclasses import dataclass
