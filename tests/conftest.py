@@ -35,8 +35,8 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        on_postgresql = getattr(item, "callspec", None) and item.callspec.params.get("_own_environment") == "postgresql"
-        if on_postgresql or "postgres" in item.fixturenames:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        if "postgres" in item.fixturenames or given.get("_own_environment") == "postgresql" or given.get("db") == "pg":
             item.add_marker(pytest.mark.slow)
 
 

@@ -11,6 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 from harness import FIXTURES, SHOP
 from serving import FILES, FROM_PYTHON, until
 
+pytestmark = pytest.mark.slow
+
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 MARKUP = "<img src=x onerror=alert(1)>"

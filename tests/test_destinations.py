@@ -36,7 +36,7 @@ AWKWARD = {
 }
 
 # One worker takes them all, so that each server starts once.
-pytestmark = pytest.mark.xdist_group("destinations")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("destinations")]
 
 
 def _served(kind):

@@ -8,7 +8,7 @@ import pytest
 from batchgate import BatchgateError, Workspace
 from faults import COMMANDS, FAULTS, Scene, sweep
 
-pytestmark = pytest.mark.each_ledger
+pytestmark = [pytest.mark.slow, pytest.mark.each_ledger]
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -5,6 +5,8 @@ import pytest
 from incremental_histories import SHAPES, STEPS, History
 from incremental_model import Scenario
 
+pytestmark = pytest.mark.slow
+
 # By shape: the rest of the scenario, the steps, and what must then have happened.
 CASES = {
     "keyless append": (

@@ -11,6 +11,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from batchgate import RequestError
 from harness import Project, column
 
+pytestmark = pytest.mark.slow
+
 
 class Commands(RuleBasedStateMachine):
     def __init__(self):

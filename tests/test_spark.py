@@ -23,7 +23,7 @@ from serving import until
 from spark_cluster import BothEngines, SparkCluster
 from step_graphs import MASK_KEY, OPERATIONS, Graph
 
-pytestmark = pytest.mark.xdist_group("spark")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("spark")]
 
 ENDLESS = "(SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1) = 0"
 

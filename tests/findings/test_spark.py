@@ -13,7 +13,7 @@ import pytest
 from findings.gap import still
 from services import missing
 
-pytestmark = pytest.mark.xdist_group("spark-sql")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("spark-sql")]
 
 EXPRESSIONS = ["upper('ß')", "CAST(CAST(2.5 AS DECIMAL(2, 1)) AS INTEGER)", "trim(chr(160) || 'a')", "1 / 0"]
 ASK = """
