@@ -63,9 +63,16 @@ class Lineage:
         if self.is_on and not self._sending:
             return (needs_extra("OpenLineage is configured, and", "openlineage"),)
         done, late = wait(self._sending, _PATIENCE_SECONDS)
-        # An error's own words may quote the URL.
-        causes = [type(error).__name__ for each in done if (error := each.exception())]
+        causes = [_cause(error) for each in done if (error := each.exception())]
         if not (causes or late):
             return ()
         cause = causes[0] if causes else f"no answer in {_PATIENCE_SECONDS} s"
         return (f"An OpenLineage event was not sent ({cause}). Check the OPENLINEAGE_ settings and the backend.",)
+
+
+def _cause(error: BaseException) -> str:
+    """An error's own words may quote the URL."""
+    if isinstance(error, FileNotFoundError):
+        return f"there is no {error.filename}"
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return f"the backend answered {status}" if status else type(error).__name__

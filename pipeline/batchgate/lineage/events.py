@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -25,6 +26,7 @@ from openlineage.client.facet_v2 import (
 from batchgate import clock
 from batchgate.layout import Layout, parts_of
 from batchgate.manifest import Manifest
+from batchgate.publish.versions import public_database
 from batchgate.report import CheckResult, ColumnSchema, RunReport
 from batchgate.version import __version__
 
@@ -34,6 +36,9 @@ _STATUS = {"pass": "pass", "warn": "fail", "fail": "fail", "inconclusive": "erro
 
 
 def emit(event: RunEvent) -> None:
+    if settings := os.environ.get("OPENLINEAGE_CONFIG"):
+        # The client would go on without it, and send nothing.
+        Path(settings).stat()
     client = OpenLineageClient()
     try:
         client.emit(event)
@@ -62,7 +67,9 @@ def end(layout: Layout, report: RunReport, published: Manifest | None) -> RunEve
 def decision(layout: Layout, manifest: Manifest) -> RunEvent:
     job = f"{manifest.dataset}.{'rollback' if manifest.kind == 'rollback' else 'publish'}"
     facets = {"tags": _tags(run_id=manifest.run_id)}
-    return _event(RunState.COMPLETE, manifest.published_at, job, manifest.id, facets, [], _outputs(layout, manifest))
+    namespace, judged = _namespace(layout, manifest.dataset), manifest.all_tables if manifest.kind == "run" else ()
+    inputs = [InputDataset(namespace, f"{manifest.dataset}.candidate.{name}") for name in judged]
+    return _event(RunState.COMPLETE, manifest.published_at, job, manifest.id, facets, inputs, _outputs(layout, manifest))
 
 
 def _event(
@@ -106,7 +113,7 @@ def _batch(report: RunReport) -> list[InputDataset]:
 
 
 def _namespace(layout: Layout, dataset: str) -> str:
-    return f"duckdb://{layout.database(dataset)}"
+    return f"duckdb://{public_database(layout, dataset)}"
 
 
 def _schema(columns: Sequence[ColumnSchema]) -> schema_dataset.SchemaDatasetFacet:

@@ -38,6 +38,7 @@ class Node(Tested):
     config: Config = Config()
     freshness: Any = None
     versions: Any = None
+    identifier: str = ""
 
 
 class Source(_Part):
@@ -52,6 +53,7 @@ class Properties(_Part):
     seeds: list[Node] = []
     snapshots: list[Node] = []
     sources: list[Source] = []
+    unit_tests: list[dict[str, Any]] = []
 
 
 class Project(_Part):
@@ -62,3 +64,7 @@ class Project(_Part):
     tests_in: list[str] = Field(["tests"], alias="test-paths")
     tests: Any = None
     data_tests: Any = None
+    models: Any = None
+    seeds: Any = None
+    snapshots: Any = None
+    sources: Any = None

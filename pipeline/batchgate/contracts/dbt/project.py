@@ -20,7 +20,10 @@ def read_dbt(path: Path) -> Draft:
     draft = Draft(path.resolve().name if is_folder else path.stem)
     files = [Foreign.read(file) for file in (_properties_files(path, draft) if is_folder else [path])]
     tables, added = Tables(draft.notes), []
-    for source, node in _nodes([file.shaped(Properties, file.data) for file in files]):
+    described = [file.shaped(Properties, file.data) for file in files]
+    for test in (test for each in described for test in each.unit_tests):
+        draft.notes.add("left_out", f"unit test {test.get('name')}", "It tests a model's SQL, and not its data.")
+    for source, node in _nodes(described):
         # A source's table often has the name of the model that is made from it.
         name = f"{source}_{node.name}" if source and node.name in draft.tables else node.name
         with draft.notes.attempt(name):
@@ -63,6 +66,8 @@ def _add_columns(table: TableDraft, node: Node, tables: Tables) -> None:
         table.settings["description"] = node.description
     if node.freshness or node.config.freshness:
         notes.add("left_out", f"{table.name} freshness", "Give the column that dates a row `fresh_within`.")
+    if node.identifier not in ("", table.name):
+        notes.add("left_out", f"{table.name} identifier", f"If its file is named for {node.identifier}, say so in `from`.")
     if node.versions:
         notes.add("left_out", f"{table.name} versions", "Only the columns and tests outside `versions` are imported.")
     for column in node.columns:
@@ -88,11 +93,22 @@ def _properties_files(folder: Path, draft: Draft) -> list[Path]:
     draft.name = project.name or draft.name
     if project.tests or project.data_tests:
         draft.notes.add("left_out", f"{_PROJECT} tests", "Settings for all tests, such as a severity, are not applied.")
+    for kind in ("models", "seeds", "snapshots", "sources"):
+        for place in _settings_that_matter(getattr(project, kind), kind):
+            draft.notes.add("left_out", f"{_PROJECT} {place}", "Only properties files are read. Move it there, or edit the policy.")
     for file in _files_in([folder / each for each in project.tests_in], ".sql"):
         if file.parent.name != "generic":
             draft.notes.add("left_out", file.name, "A singular test is not imported. Write it as a `sql` check.")
     places = (*project.models_in, *project.seeds_in, *project.snapshots_in)
     return _files_in([folder / each for each in places], ".yml", ".yaml")
+
+
+def _settings_that_matter(tree: object, place: str) -> Iterator[str]:
+    for key, value in tree.items() if isinstance(tree, dict) else ():
+        if key.removeprefix("+") in ("enabled", "column_types", "freshness"):
+            yield f"{place}.{key}"
+        else:
+            yield from _settings_that_matter(value, f"{place}.{key}")
 
 
 def _files_in(folders: list[Path], *suffixes: str) -> list[Path]:

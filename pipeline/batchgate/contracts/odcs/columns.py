@@ -42,6 +42,10 @@ def add_column(table: TableDraft, name: str, field: Any, notes: Notes) -> None:
     table.columns[name] = column
     if stored.doubt:
         notes.add("guessed", f"{where} type", stored.doubt)
+    physical = stored_as(field.physicalType or "")
+    if field.physicalType and (physical is None or physical.type.kind.removesuffix("tz") != stored.type.kind.removesuffix("tz")):
+        message = f"'{field.physicalType}' is not used: the column is {stored.type}. Write its limits as rules."
+        notes.add("left_out", f"{where} physicalType", message)
     column |= {key: True for key in ("required", "unique") if getattr(field, key)}
     for bound, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         # In v3.0 the exclusive key is a switch on the inclusive one.
