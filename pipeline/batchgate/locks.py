@@ -4,6 +4,7 @@ import fcntl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -15,13 +16,28 @@ def hold(
     """`while_waiting` is called again and again, and can give up by raising."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
-        if not _takes(file):
-            on_wait()
-            while while_waiting and not _takes(file):
-                while_waiting()
-                time.sleep(0.05)
-            fcntl.flock(file, fcntl.LOCK_EX)
+        acquire(partial(_takes, file), partial(fcntl.flock, file, fcntl.LOCK_EX), on_wait, while_waiting, pause=0.05)
         yield
+
+
+def acquire(
+    takes: Callable[[], bool],
+    block: Callable[[], object],
+    on_wait: Callable[[], None],
+    while_waiting: Callable[[], None] | None,
+    *,
+    pause: float,
+) -> None:
+    """Wait for a lock of any kind. `takes` tries for it once, and `block` returns when it is held."""
+    if takes():
+        return
+    on_wait()
+    if while_waiting is None:
+        block()
+        return
+    while not takes():
+        while_waiting()
+        time.sleep(pause)
 
 
 def _takes(file: IO[str]) -> bool:

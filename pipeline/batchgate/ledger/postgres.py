@@ -4,7 +4,6 @@ import atexit
 import hashlib
 import os
 import re
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -15,6 +14,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Engine, create_engine
 
+from batchgate import locks
 from batchgate.errors import LedgerError, RequestError
 from batchgate.ledger import database
 from batchgate.ledger.database import RESTORE, BusyLedger, DamagedLedger, Ledger
@@ -85,12 +85,8 @@ class PostgresLedger(Ledger):
             con, key = _connect(self._settings, autocommit=True), self._key(lock)
         with closing(con):
             with self._explained():
-                if not _takes(con, key):
-                    on_wait()
-                    while while_waiting and not _takes(con, key):
-                        while_waiting()
-                        time.sleep(0.1)
-                    con.execute("SELECT pg_advisory_lock(%s)", [key])
+                block = partial(con.execute, "SELECT pg_advisory_lock(%s)", [key])
+                locks.acquire(partial(_takes, con, key), block, on_wait, while_waiting, pause=0.1)
             try:
                 yield
             finally:
