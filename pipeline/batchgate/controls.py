@@ -3,7 +3,8 @@
 from typing import Literal
 
 from batchgate.errors import RequestError
-from batchgate.ledger.reader import LedgerReader, StoredSchedule
+from batchgate.ledger.reader import LedgerReader
+from batchgate.ledger.stored import StoredSchedule
 from batchgate.ledger.writer import LedgerWriter
 from batchgate.report import Trigger
 

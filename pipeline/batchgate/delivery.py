@@ -2,7 +2,7 @@
 
 from batchgate import wording
 from batchgate.errors import LedgerError, RequestError
-from batchgate.ledger.reader import StoredDestination
+from batchgate.ledger.stored import StoredDestination
 from batchgate.progress import Progress
 from batchgate.status import DestinationStatus
 from batchgate.store import Store

@@ -8,7 +8,8 @@ from batchgate import wording
 from batchgate.errors import RequestError
 from batchgate.incremental import cursors
 from batchgate.incremental.start import Past
-from batchgate.ledger.reader import LedgerReader, StoredState
+from batchgate.ledger.reader import LedgerReader
+from batchgate.ledger.stored import StoredState
 from batchgate.ledger.writer import LedgerWriter
 from batchgate.manifest import StoredWatermark
 from batchgate.policy.types import ColumnType

@@ -8,7 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from batchgate.layout import Layout
-from batchgate.ledger.reader import LedgerReader, Pause, StoredDestination
+from batchgate.ledger.reader import LedgerReader
+from batchgate.ledger.stored import Pause, StoredDestination
 from batchgate.records import Record
 from batchgate.report import CursorValue, RunSummary, StateReason
 

@@ -15,7 +15,8 @@ from batchgate.audit.results import Findings
 from batchgate.errors import RequestError
 from batchgate.ledger import projections, schema
 from batchgate.ledger.events import FORMAT, GENESIS, Event
-from batchgate.ledger.reader import LedgerReader, StoredEvent
+from batchgate.ledger.reader import LedgerReader
+from batchgate.ledger.stored import StoredEvent
 
 MALFORMED = (LookupError, TypeError, ValueError, OverflowError, SQLAlchemyError, RequestError)
 """What using an event raises when its data is not what its kind calls for."""

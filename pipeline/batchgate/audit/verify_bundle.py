@@ -15,7 +15,7 @@ from batchgate.audit import bundle, checkpoints, files
 from batchgate.audit.history import MALFORMED, History, replayed
 from batchgate.audit.results import Checkpoint, Findings, Verification
 from batchgate.errors import RequestError
-from batchgate.ledger.reader import StoredEvent
+from batchgate.ledger.stored import StoredEvent
 from batchgate.report import RunReport
 
 # RuntimeError is what zipfile raises for an encrypted member or an unknown method.

@@ -9,7 +9,7 @@ from batchgate import durable, engine
 from batchgate.destinations.contract import Delivery, DeliveryError, Mark, Target
 from batchgate.errors import RequestError
 from batchgate.ledger.events import Kind
-from batchgate.ledger.reader import StoredDestination
+from batchgate.ledger.stored import StoredDestination
 from batchgate.manifest import Manifest
 from batchgate.policy.destinations import Destination
 from batchgate.progress import Progress

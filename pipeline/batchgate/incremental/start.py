@@ -9,7 +9,8 @@ from batchgate.errors import RequestError, WorkspaceError
 from batchgate.incremental import changed_policy, cursors, known_files
 from batchgate.incremental.changed_policy import REBUILD, Change
 from batchgate.incremental.cursors import Cursor
-from batchgate.ledger.reader import LedgerReader, StoredState
+from batchgate.ledger.reader import LedgerReader
+from batchgate.ledger.stored import StoredState
 from batchgate.manifest import Manifest, PublishedTable, SourceState
 from batchgate.policy.digest import digest_of
 from batchgate.policy.model import Policy, Table

@@ -4,7 +4,7 @@ import secrets
 
 from batchgate import durable
 from batchgate.layout import Layout
-from batchgate.ledger.reader import Pointer
+from batchgate.ledger.stored import Pointer
 from batchgate.publish import versions
 from batchgate.store import Store
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
 
-from batchgate.ledger.reader import LedgerReader, Pointer, StoredSchedule
+from batchgate.ledger.reader import LedgerReader
+from batchgate.ledger.stored import Pointer, StoredSchedule
 from batchgate.policy.load import PolicyFile
 from batchgate.policy.schedule import Schedule
 from batchgate.policy.timing import Timing

@@ -12,7 +12,7 @@ from batchgate import clock, failures
 from batchgate.controls import why_not_scheduled
 from batchgate.errors import BatchgateError, RequestError
 from batchgate.ledger.listings import running_datasets
-from batchgate.ledger.reader import StoredSchedule
+from batchgate.ledger.stored import StoredSchedule
 from batchgate.ledger.writer import LedgerWriter
 from batchgate.notify import announce
 from batchgate.policy.load import PolicyFile

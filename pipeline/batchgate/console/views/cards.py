@@ -7,7 +7,7 @@ from typing import Literal
 from batchgate.console.context import Console
 from batchgate.errors import WorkspaceError
 from batchgate.ledger import listings
-from batchgate.ledger.reader import StoredSchedule
+from batchgate.ledger.stored import StoredSchedule
 from batchgate.records import Record
 from batchgate.report import RunSummary
 from batchgate.scheduler.catalog import Entry
