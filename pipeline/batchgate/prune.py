@@ -61,7 +61,7 @@ def remove(path: Path) -> None:
 
 def _surplus(layout: Layout, ledger: LedgerReader, dataset: str, now: datetime) -> _Surplus:
     reports = [ledger.report(run.run_id) for run in ledger.runs(dataset) if layout.run(run.run_id).path.exists()]
-    retention = ledger.report(ledger.runs(dataset, limit=1)[0].run_id).retention
+    retention = ledger.last_report(dataset).retention
     history = [ledger.manifest(dataset, number) for number in range(1, (ledger.live_number(dataset) or 0) + 1)]
     # The link may lag behind the ledger, and consumers read what it shows.
     shown = layout.link(dataset).resolve()

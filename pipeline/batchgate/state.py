@@ -97,7 +97,7 @@ def _incremental_tables(ledger: LedgerReader, root: Path, dataset: str, only: st
     ledger.require_dataset(dataset)
     past = Past.live(ledger, root, dataset)
     live = {name: stored.state.mode for name, stored in past.states.items() if stored.state.mode != "replace"}
-    last = ledger.report(ledger.runs(dataset, limit=1)[0].run_id)
+    last = ledger.last_report(dataset)
     modes = {name: state.mode for name, state in last.state.items()} | live
     if only is not None and only not in modes:
         raise RequestError(f"'{dataset}' has no incremental table '{only}'. {wording.suggestion(only, modes)}")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, and_, func, or_, select
 
-from batchgate.ledger.reader import LedgerReader, run_summaries
+from batchgate.ledger.reader import IS_LIVE, LedgerReader, run_summaries
 from batchgate.ledger.schema import datasets, publications, runs
 from batchgate.report import Outcome, RunSummary
 
@@ -61,7 +61,6 @@ def awaiting_review(ledger: LedgerReader) -> dict[str, list[str]]:
 
     A later accepted batch answers a rejection. A held one can still be published.
     """
-    is_live = and_(publications.c.dataset == datasets.c.name, publications.c.number == datasets.c.live)
     earlier = runs.alias()
     newest_accepted = (
         select(earlier.c.start_seq)
@@ -72,7 +71,7 @@ def awaiting_review(ledger: LedgerReader) -> dict[str, list[str]]:
         .scalar_subquery()
     )
     bounds = select(datasets.c.name, publications.c.seq, newest_accepted).select_from(
-        datasets.outerjoin(publications, is_live)
+        datasets.outerjoin(publications, IS_LIVE)
     )
     since = {name: (published or 0, accepted or 0) for name, published, accepted in ledger.con.execute(bounds)}
     is_rejected = and_(runs.c.outcome.in_(["rejected", "inconclusive"]), runs.c.disposition == "blocked")

@@ -25,6 +25,9 @@ from batchgate.ledger.stored import Pointer, StoredDestination, StoredEvent, Sto
 from batchgate.manifest import Manifest, SourceState
 from batchgate.report import Outcome, RunReport, RunSummary
 
+IS_LIVE = and_(publications.c.dataset == datasets.c.name, publications.c.number == datasets.c.live)
+"""Joins each dataset to its live publication."""
+
 
 class RunEnded(RequestError):
     """It was cancelled or timed out, so nothing more of it may be recorded."""
@@ -52,9 +55,8 @@ class LedgerReader:
             raise RequestError(f"This workspace has no dataset '{dataset}'. {wording.suggestion(dataset, known)}")
 
     def pointers(self, dataset: str | None = None) -> list[Pointer]:
-        is_live = and_(publications.c.dataset == datasets.c.name, publications.c.number == datasets.c.live)
         query = select(datasets.c.name, datasets.c.live, publications.c.id, publications.c.seq)
-        query = query.select_from(datasets.join(publications, is_live))
+        query = query.select_from(datasets.join(publications, IS_LIVE))
         return [
             Pointer(*row) for row in self.con.execute(query.where(datasets.c.name == dataset) if dataset else query)
         ]
@@ -174,6 +176,10 @@ class LedgerReader:
         row = self.con.execute(select(runs).where(runs.c.run_id == self._run_id(run))).one()
         report = self.event(row.report_seq).data["report"]
         return RunReport.model_validate(report | (self.event(row.finish_seq).data if row.finish_seq else {}))
+
+    def last_report(self, dataset: str) -> RunReport:
+        """Of a dataset that has run."""
+        return self.report(self.runs(dataset, limit=1)[0].run_id)
 
     def _run_id(self, run: str) -> str:
         ids = select(runs.c.run_id).order_by(runs.c.start_seq.desc())
