@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from batchgate.policy.model import Calendar, Policy
 from batchgate.policy.section import Section
 from batchgate.policy.sources.python import PythonSource
-from batchgate.policy.sources.rest import Paginate
+from batchgate.policy.sources.rest_paging import Paginate
 from batchgate.policy.types import ANY
 
 # batchgate reads every value as text. An editor takes `0` for a number, and `no` for false.

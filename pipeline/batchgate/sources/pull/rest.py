@@ -9,7 +9,8 @@ from string import Template
 from urllib.parse import quote
 
 from batchgate.policy.model import Table
-from batchgate.policy.sources.rest import RestSource, origin
+from batchgate.policy.sources.rest import RestSource
+from batchgate.policy.sources.rest_request import origin
 from batchgate.sources.pull.contract import Pull, Pulled
 from batchgate.sources.pull.secrets import MASK, Secrets
 from batchgate.sources.pull.worker.exact_json import json_text

@@ -8,7 +8,8 @@ from dlt.sources.helpers.rest_client.auth import APIKeyAuth, BearerTokenAuth, Ht
 from requests import Session
 from requests.auth import AuthBase
 
-from batchgate.policy.sources.rest import Auth, origin
+from batchgate.policy.sources.rest_auth import Auth
+from batchgate.policy.sources.rest_request import origin
 from batchgate.sources.pull.contract import SourceError
 from batchgate.sources.pull.secrets import Secrets
 

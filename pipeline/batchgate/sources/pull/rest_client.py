@@ -12,7 +12,8 @@ from dlt.sources.helpers.rest_client.client import RESTClient
 from requests import Request, Response
 
 from batchgate import wording
-from batchgate.policy.sources.rest import RestSource, origin
+from batchgate.policy.sources.rest import RestSource
+from batchgate.policy.sources.rest_request import origin
 from batchgate.sources.pull import rest_reply
 from batchgate.sources.pull.contract import Pull, SourceError
 from batchgate.sources.pull.rest_auth import Credentials

@@ -9,7 +9,7 @@ from dlt.sources.helpers.rest_client.paginators import BasePaginator
 from requests import Request, Response
 
 from batchgate import digests
-from batchgate.policy.sources.rest import Paginate
+from batchgate.policy.sources.rest_paging import Paginate
 from batchgate.sources.pull.rest_reply import ABSENT, BadReply, Reply
 from batchgate.sources.pull.worker.exact_json import Number
 
