@@ -62,18 +62,21 @@ class Tolerance:
 
 
 @dataclass(frozen=True)
-class Span:
+class _WithUnit:
     amount: int
     unit: str
 
+    def __str__(self) -> str:
+        return f"{self.amount}{self.unit}"
+
+
+@dataclass(frozen=True)
+class Span(_WithUnit):
     @classmethod
     def parse(cls, written: str) -> "Span":
         if not (match := re.fullmatch(r"([0-9]{1,9})\s*(m|h|d|bd)", written)):
             raise ValueError(f"'{written}' is not a span of time. Write it like 30m, 6h, 2d or 2bd (business days).")
         return cls(int(match[1]), match[2])
-
-    def __str__(self) -> str:
-        return f"{self.amount}{self.unit}"
 
     @property
     def counts_days(self) -> bool:
@@ -81,10 +84,8 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Lookback:
-    amount: int
-    unit: str
-    """Empty for an integer cursor."""
+class Lookback(_WithUnit):
+    """Its unit is empty for an integer cursor."""
 
     @classmethod
     def parse(cls, written: str) -> "Lookback":
@@ -92,19 +93,13 @@ class Lookback:
             raise ValueError(f"'{written}' is not a lookback. Write it like 30s, 15m, 6h or 2d, or 100 for an integer.")
         return cls(int(match[1] or match[3]), match[4] or "")
 
-    def __str__(self) -> str:
-        return f"{self.amount}{self.unit}"
-
     @property
     def distance(self) -> int | timedelta:
         return timedelta(seconds=self.amount * _SECONDS[self.unit]) if self.unit else self.amount
 
 
 @dataclass(frozen=True)
-class Duration:
-    amount: int
-    unit: str
-
+class Duration(_WithUnit):
     @classmethod
     def parse(cls, written: str) -> "Duration":
         if not (match := re.fullmatch(r"([0-9]{1,9})\s*([smhd])", written)):
@@ -112,9 +107,6 @@ class Duration:
         if not 0 < int(match[1]) * _SECONDS[match[2]] <= 366 * _SECONDS["d"]:
             raise ValueError(f"'{written}' is out of range. Give from 1s to 366d.")
         return cls(int(match[1]), match[2])
-
-    def __str__(self) -> str:
-        return f"{self.amount}{self.unit}"
 
     @property
     def length(self) -> timedelta:

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, model_validator
 
 from batchgate.policy import names, options
-from batchgate.policy.section import Section, Variable
+from batchgate.policy.section import OneOf, Section, Variable
 
 Name = Annotated[str, AfterValidator(names.short)]
 
@@ -52,7 +52,7 @@ class ToParquet(Section):
     bare_key = "path"
 
 
-class Destination(Section):
+class Destination(OneOf):
     postgres: ToPostgres | None = None
     """Views that all change in one transaction."""
     iceberg: ToIceberg | None = None
@@ -61,17 +61,6 @@ class Destination(Section):
     """New indices, and one swap of their aliases."""
     parquet: ToParquet | None = None
     """Files with a manifest: a path, or a mapping."""
-
-    @model_validator(mode="after")
-    def _is_of_one_kind(self) -> "Destination":
-        if len(self.model_fields_set) != 1:
-            raise ValueError(f"Give exactly one of {', '.join(Destination.model_fields)}.")
-        return self
-
-    @property
-    def kind(self) -> str:
-        [kind] = self.model_fields_set
-        return kind
 
     def recorded(self, home: Path) -> str:
         """So that a rollback or a sync needs no policy. `home` is the policy's folder."""

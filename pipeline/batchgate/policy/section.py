@@ -1,6 +1,6 @@
 """What every part of a policy's shape is built from."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -38,6 +38,21 @@ class Section(BaseModel):
     @classmethod
     def _expand_a_bare_value(cls, given: object) -> object:
         return {cls.bare_key: given} if cls.bare_key and isinstance(given, str) else given
+
+
+class OneOf(Section):
+    """Its keys are alternatives."""
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError(f"Give exactly one of {', '.join(type(self).model_fields)}.")
+        return self
+
+    @property
+    def kind(self) -> str:
+        [kind] = self.model_fields_set
+        return kind
 
 
 def parsed_by(parse: Any) -> PlainValidator:

@@ -2,16 +2,16 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator
 
 from batchgate.policy import options
-from batchgate.policy.section import Section
+from batchgate.policy.section import OneOf
 from batchgate.policy.sources.python import PythonSource
 from batchgate.policy.sources.rest import RestSource
 from batchgate.policy.sources.sql import SqlSource
 
 
-class Source(Section):
+class Source(OneOf):
     file: Annotated[str, AfterValidator(options.glob)] | None = None
     """A name or a pattern inside the batch folder. Every match is read, in name order."""
     sql: SqlSource | None = None
@@ -22,14 +22,3 @@ class Source(Section):
     """`file.py:function`, or `file.py:source.resource` for a dlt source's resource."""
     step: str | None = None
     """A step, or `step.port`."""
-
-    @model_validator(mode="after")
-    def _is_of_one_kind(self) -> "Source":
-        if len(self.model_fields_set) != 1:
-            raise ValueError(f"Give exactly one of {', '.join(Source.model_fields)}.")
-        return self
-
-    @property
-    def kind(self) -> str:
-        [kind] = self.model_fields_set
-        return kind
