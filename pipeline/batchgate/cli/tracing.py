@@ -1,23 +1,20 @@
 """`batchgate runs trace`"""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.text import Text
 
 from batchgate import wording
 from batchgate.cli import terminal
+from batchgate.cli import trace_drawing as drawing
 from batchgate.cli.options import Actor, AsJson, Reveal, Run, Session, WorkspaceDir, session
-from batchgate.cli.terminal import cell, say, text
+from batchgate.cli.terminal import say, text
 from batchgate.errors import BatchgateError, RequestError
 
 if TYPE_CHECKING:
-    from batchgate.trace.schema import ErrorRecord, Stop, Trace, TracedRecord, TraceStep
-
-_SHOWN_ANCESTORS = 3
+    from batchgate.trace.schema import Trace, TraceStep
 
 
 def trace(
@@ -49,9 +46,10 @@ def trace(
             )
         if delete:
             here.workspace.delete_trace(report.run_id, actor=actor)
-            terminal.print_json({"deleted": report.run_id}) if as_json else say(
-                f"Deleted the trace of run {report.run_id}."
-            )
+            if as_json:
+                terminal.print_json({"deleted": report.run_id})
+            else:
+                say(f"Deleted the trace of run {report.run_id}.")
             return
         found = here.workspace.trace(report.run_id, reveal=reveal)
         if as_json:
@@ -92,7 +90,7 @@ def _nodes(found: "Trace") -> set[str]:
 
 def _names(step: "TraceStep") -> set[str]:
     """Whatever `--node` may call the place of this step."""
-    return {step.node_id, _stop(step, "").plain, *([step.error.source_node_id] if step.error else [])}
+    return {step.node_id, drawing.place(step, "").plain, *([step.error.source_node_id] if step.error else [])}
 
 
 def _steps(found: "Trace") -> Iterator[tuple[str, "TraceStep"]]:
@@ -103,7 +101,7 @@ def _steps(found: "Trace") -> Iterator[tuple[str, "TraceStep"]]:
 
 def _draw_first(here: Session, found: "Trace", most: int) -> None:
     for path in found.records[:most]:
-        _draw(found, path)
+        drawing.draw_path(found, path)
     if (more := len(found.records) - most) > 0:
         say(text(f"and {wording.count(more, 'more path')}: see them with --limit, --record or --node", "dim"))
     if any(step.error for _, step in _steps(found)):
@@ -117,39 +115,9 @@ def _draw_chosen(found: "Trace", record: str) -> None:
     if not (paths or failures):
         raise RequestError(f"The record '{record}' is not in the trace. Follow one with `run --trace --trace-key`.")
     for path in paths:
-        _draw(found, path)
+        drawing.draw_path(found, path)
     for failed in failures:
-        _draw_failure(found, failed)
-
-
-def _draw(found: "Trace", path: "TracedRecord") -> None:
-    say(text(_short(found, path.record_id), "bold"))
-    values: dict[str, str] = {}
-    rows = []
-    for step in path.steps:
-        earlier = next((values[id_] for id_ in (step.record_id, *step.derived_from) if id_ in values), None)
-        told = _fields(step.value, None if step.error else earlier)
-        if (count := step.ancestors or len(step.derived_from)) > 1 and step.record_id not in values:
-            some = wording.listing([_short(found, id_) for id_ in step.derived_from[:_SHOWN_ANCESTORS]])
-            told += text(
-                f"  from {some}{f' and {count - _SHOWN_ANCESTORS:,} more' * (count > _SHOWN_ANCESTORS)}", "dim"
-            )
-        values[step.record_id] = step.value
-        rows.append([_stop(step, "red" if step.error else "cyan"), text(_short(found, step.record_id), "dim"), told])
-        rows += [[text(""), text(""), _error(step)]] if step.error else []
-    terminal.table(["", "", ""], rows, indent=2)
-    say()
-
-
-def _draw_failure(found: "Trace", failed: "ErrorRecord") -> None:
-    say(
-        text(_short(found, failed.record_id), "bold"),
-        text("  outside the sample, so only its last value is known", "dim"),
-    )
-    rows = [[_stop(stop, "cyan"), text("")] for stop in failed.path]
-    rows += [[_stop(failed.failure, "red"), _fields(failed.failure.value, None)], [text(""), _error(failed.failure)]]
-    terminal.table(["", ""], rows, indent=2)
-    say()
+        drawing.draw_failure(found, failed)
 
 
 def _list(found: "Trace", node: str | None, only_errors: bool, most: int) -> None:
@@ -163,53 +131,14 @@ def _list(found: "Trace", node: str | None, only_errors: bool, most: int) -> Non
         say("The trace has no such record.")
         return
     rows = [
-        [text(_short(found, id_)), _stop(step, "cyan"), _fields(step.value, None), _error(step)]
+        [
+            text(drawing.short_id(found, id_)),
+            drawing.place(step, "cyan"),
+            drawing.fields(step.value, None),
+            drawing.error(step),
+        ]
         for id_, step in chosen[:most]
     ]
     terminal.table(["record", "node", "value", "error" * any(step.error for _, step in chosen)], rows)
     if (more := len(chosen) - most) > 0:
         say(text(f"and {more:,} more: see them with --limit or --json", "dim"))
-
-
-def _fields(value: str, earlier: str | None) -> Text:
-    """All of a record's fields, or those that differ from `earlier`: + added, ~ changed and - removed."""
-    now, before = _parsed(value), _parsed(earlier) if earlier else None
-    if now is None:
-        return cell(value, 200)
-    if before is None:
-        return Text("  ").join(text(f"{name}=", "dim") + cell(item) for name, item in now.items())
-    changes = [text(f"-{name}", "red") for name in before if name not in now]
-    for name, item in now.items():
-        if name not in before:
-            changes.append(text(f"+{name}=", "green") + cell(item))
-        elif item != before[name]:
-            changes.append(text(f"~{name}=", "yellow") + cell(before[name]) + text(" -> ", "yellow") + cell(item))
-    return Text("  ").join(changes) if changes else text("unchanged", "dim")
-
-
-def _parsed(value: str) -> dict[str, str] | None:
-    """Each field as JSON text, with its numbers as they are written. None for a value that was cut."""
-    fields, position, decode = {}, 0, json.JSONDecoder().raw_decode
-    try:
-        while value[position] != "}":
-            name, start = decode(value, position + 1)
-            _, position = decode(value, start + 1)
-            fields[name] = value[start + 1 : position]
-    except (ValueError, IndexError):
-        return None
-    return fields
-
-
-def _stop(stop: "Stop", style: str) -> Text:
-    return text(f"{stop.node_id}.{stop.port}" if stop.port else stop.node_id, style)
-
-
-def _error(step: "TraceStep") -> Text:
-    if step.error is None:
-        return text("")
-    where = f" in {step.error.source_node_id}" if step.error.source_node_id != step.node_id else ""
-    return text(f"{step.error.type}{where}: {step.error.message}", "red")
-
-
-def _short(found: "Trace", record_id: str) -> str:
-    return record_id.removeprefix(f"{found.run_id}:")
