@@ -9,7 +9,7 @@ from batchgate.console.api.datasets import EVENTS_PER_PAGE, list_events
 from batchgate.console.context import Console, Dataset, Here, PageNumber, Position
 from batchgate.console.pages.rendering import page as render
 from batchgate.console.views import gallery
-from batchgate.console.views.cards import cards
+from batchgate.console.views.cards import card_of
 from batchgate.console.views.dataset import detail, publications
 from batchgate.console.views.history import check_history
 
@@ -35,14 +35,14 @@ def dataset_page(request: Request, here: Here, name: Dataset, page: PageNumber =
 @router.get("/datasets/{dataset}/checks")
 def checks_page(request: Request, here: Here, name: Dataset, page: PageNumber = 1) -> HTMLResponse:
     series = check_history(here, name, page)
-    return render(request, "checks.html", card=cards(here)[name], series=series, **_policy(here, name))
+    return render(request, "checks.html", card=card_of(here, name), series=series, **_policy(here, name))
 
 
 @router.get("/datasets/{dataset}/audit")
 def audit_page(request: Request, here: Here, name: Dataset, before: Position = 0) -> HTMLResponse:
     events = list_events(here, name, before)
     paging = {"before": before, "older": events[-1].seq if len(events) == EVENTS_PER_PAGE else None}
-    return render(request, "audit.html", card=cards(here)[name], events=events, **paging, **_policy(here, name))
+    return render(request, "audit.html", card=card_of(here, name), events=events, **paging, **_policy(here, name))
 
 
 def _policy(here: Console, name: str) -> dict[str, object]:

@@ -55,6 +55,10 @@ def cards(here: Console) -> dict[str, Card]:
     return {name: _card(here, name, entries.get(name), history, now) for name in sorted({*entries, *history.last_runs})}
 
 
+def card_of(here: Console, name: str) -> Card:
+    return _card(here, name, here.scheduler.catalog.entries.get(name), _history(here), here.now())
+
+
 def _history(here: Console) -> _History:
     waiting = {job.dataset: run_id for run_id, job in here.scheduler.launcher.jobs().items()}
     try:

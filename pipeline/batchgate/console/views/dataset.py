@@ -4,7 +4,7 @@ from datetime import date, datetime
 from itertools import islice
 
 from batchgate.console.context import Console
-from batchgate.console.views.cards import Card, cards
+from batchgate.console.views.cards import Card, card_of
 from batchgate.console.views.paging import Page, page_of
 from batchgate.ledger.events import Event
 from batchgate.manifest import Manifest, Waiver
@@ -44,7 +44,7 @@ class Publication(Record):
 def detail(here: Console, name: str) -> DatasetDetail:
     entry = here.scheduler.catalog.entries.get(name)
     with here.reading() as ledger:
-        card, recent, stored = cards(here)[name], ledger.runs(name, _RECENT_RUNS), ledger.schedule(name)
+        card, recent, stored = card_of(here, name), ledger.runs(name, _RECENT_RUNS), ledger.schedule(name)
         return DatasetDetail(
             card=card,
             status=status_of(ledger, here.layout, name, here.scheduler.lagging.get(name)) if recent else None,
