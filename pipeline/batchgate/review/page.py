@@ -2,19 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from importlib import resources
 from pathlib import Path
 
-import jinja2
-
-from batchgate import wording
 from batchgate.errors import RequestError
 from batchgate.evidence.rows import FailingRow, Hides, failing_rows
 from batchgate.layout import Layout
 from batchgate.manifest import Manifest, Waiver
 from batchgate.records import Record
 from batchgate.report import CheckResult, Outcome, RunReport
-from batchgate.review import charts, phrases
+from batchgate.review import templating
 from batchgate.review.diff import diff_run
 from batchgate.review.output import drafted
 from batchgate.review.sides import Secrets, marked_since
@@ -66,7 +62,8 @@ def write_page(
             (_masked(check, extra) for check in report.checks), key=lambda check: list(_STATUSES).index(check.status)
         )
         notable = [check for check in checks if check.blocks or check.status == "warn"]
-        page = _template().render(
+        template = templating.environment().get_template("page.html")
+        page = template.render(
             report=report,
             checks=checks,
             notable=notable,
@@ -101,16 +98,3 @@ def _samples(layout: Layout, report: RunReport, hides: Hides, reveal: bool) -> d
     for row in failing_rows(layout.run(report.run_id), report, per_check=_ROWS_PER_CHECK, reveal=reveal, hides=hides):
         samples[row.check].append(row)
     return dict(samples)
-
-
-def _template() -> jinja2.Template:
-    folder = resources.files("batchgate.review") / "templates"
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text("utf-8")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(phrases=phrases, chart_of=charts.chart_of, count=wording.count)
-    return environment.get_template("page.html")

@@ -10,13 +10,12 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from batchgate import wording
 from batchgate.console.access import SAFE_HEADERS
 from batchgate.console.context import Console
 from batchgate.console.views import graph, history
 from batchgate.console.views.runs import awaiting
 from batchgate.errors import WorkspaceError
-from batchgate.review import charts, phrases
+from batchgate.review import templating
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
@@ -75,16 +74,7 @@ def _html(template: str, values: dict[str, object], status: int = 200) -> HTMLRe
 
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(f"batchgate.{name}") for name in ("console", "review")]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.globals.update(
-        phrases=phrases, chart_of=charts.chart_of, count=wording.count, duration=duration, graph=graph, history=history
-    )
+    environment = templating.environment("batchgate.console")
+    environment.globals.update(duration=duration, graph=graph, history=history)
     environment.filters.update(segment=lambda text: quote(text, safe=""), grouped=lambda number: f"{number:,}")
     return environment

@@ -1,0 +1,20 @@
+"""The Jinja settings of the report page, whose parts the console's pages use too."""
+
+import jinja2
+
+from batchgate import wording
+from batchgate.review import charts, phrases
+
+
+def environment(*packages: str) -> jinja2.Environment:
+    """It looks in these packages' `templates` folders, and then in this one's."""
+    made = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (*packages, "batchgate.review")]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    made.globals.update(phrases=phrases, chart_of=charts.chart_of, count=wording.count)
+    return made
