@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+STATUS_WORDS = {"fail": "failed", "inconclusive": "undecided", "warn": "warned", "skipped": "skipped", "pass": "passed"}
+"""What a check of each status did, worst first."""
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

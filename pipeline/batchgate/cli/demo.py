@@ -13,6 +13,7 @@ def demo(context: typer.Context, workspace: WorkspaceDir = None, as_json: AsJson
     Shows what consumers saw each time. Example: batchgate demo
     """
     from batchgate.demo import DATASET, SCENES, play
+    from batchgate.evidence.rows import SAMPLE_ROWS
 
     with session(context, workspace, as_json) as here:
         played = []
@@ -22,7 +23,7 @@ def demo(context: typer.Context, workspace: WorkspaceDir = None, as_json: AsJson
             played.append({"batch": scene.batch, "report": report, "consumers_saw": seen})
             if not as_json:
                 say(text(f"{number}. {scene.story}", "bold reverse"))
-                verdict.show_verdict(report, here.workspace.rows(report.run_id, per_check=verdict.SAMPLE_ROWS))
+                verdict.show_verdict(report, here.workspace.rows(report.run_id, per_check=SAMPLE_ROWS))
                 say()
                 say(f"A consumer sees publication {seen.publication}: {seen.orders} orders up to {seen.newest_day}.")
                 say()

@@ -1,6 +1,6 @@
 """A run as a person reads it: the verdict, what failed, what consumers see, and what to type next."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from batchgate.status import Live
     from batchgate.trial import TrialReport
 
-SAMPLE_ROWS = 3
 STYLES = {
     **dict.fromkeys(["accepted", "pass"], "green"),
     **dict.fromkeys(["rejected", "failed", "fail"], "red"),
@@ -31,9 +30,11 @@ _DETAILED_CHECKS = 25
 
 
 def show_run(here: Session, report: "RunReport") -> None:
+    from batchgate.evidence.rows import SAMPLE_LIMIT, SAMPLE_ROWS
+
     sample: list[FailingRow] = []
     with suppress(RequestError, LedgerError):
-        sample = list(here.workspace.rows(report.run_id, per_check=SAMPLE_ROWS, limit=SAMPLE_ROWS * 100))
+        sample = list(here.workspace.rows(report.run_id, per_check=SAMPLE_ROWS, limit=SAMPLE_LIMIT))
     show_verdict(report, sample)
     try:
         [status] = here.workspace.status(report.dataset)
@@ -106,9 +107,8 @@ def describe_live(live: "Live") -> str:
 
 
 def _headline(report: "RunReport") -> str:
-    tally = {status: sum(check.status == status for check in report.checks) for status in STYLES}
-    words = {"fail": "failed", "inconclusive": "undecided", "warn": "warned", "skipped": "skipped", "pass": "passed"}
-    counts = ", ".join(f"{tally[status]} {word}" for status, word in words.items() if tally[status])
+    tally = Counter[str](check.status for check in report.checks)
+    counts = ", ".join(f"{tally[status]} {word}" for status, word in wording.STATUS_WORDS.items() if tally[status])
     checks = f" Checks: {counts}." if counts else ""
     match report.disposition:
         case "published":

@@ -14,7 +14,7 @@ from batchgate.layout import RunFolder, writable
 from batchgate.policy.model import Policy
 from batchgate.policy.options import DIMENSIONS
 
-SAMPLE_ROWS = 10_000
+_MOST_PROFILED_ROWS = 10_000
 
 
 class Profiles:
@@ -56,7 +56,7 @@ class Profiles:
 
 
 def stride_of(policy: Policy, rows: int) -> int:
-    return 1 if policy.profile == "full" else max(math.ceil(rows / SAMPLE_ROWS), 1)
+    return 1 if policy.profile == "full" else max(math.ceil(rows / _MOST_PROFILED_ROWS), 1)
 
 
 def _keep_arrow_schema(folder: RunFolder, name: str) -> None:

@@ -15,6 +15,8 @@ from batchgate.report import RunReport
 CHECK, FILE, LINE = "_bg_check", "_bg_file", "_bg_line"
 MASK = "***"
 SAMPLE_ROWS = 3
+"""Of each check, in a verdict."""
+SAMPLE_LIMIT = 100 * SAMPLE_ROWS
 
 
 Hides = Callable[[str, str], bool]
@@ -69,8 +71,13 @@ def listings_of(folder: RunFolder, report: RunReport, check: str | None) -> dict
     return {id_: listings[id_] for id_ in wanted if id_ in listings}
 
 
+def masked_sql(value: str) -> str:
+    """A null stays one."""
+    return f"CASE WHEN {value} IS NOT NULL THEN {quoting.text(MASK)} END"
+
+
 def sample_rows(folder: RunFolder, report: RunReport) -> tuple[FailingRow, ...]:
-    return tuple(failing_rows(folder, report, per_check=SAMPLE_ROWS, limit=100 * SAMPLE_ROWS))
+    return tuple(failing_rows(folder, report, per_check=SAMPLE_ROWS, limit=SAMPLE_LIMIT))
 
 
 def _index(folder: RunFolder, report: RunReport) -> Index:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from batchgate import engine, quoting
 from batchgate.errors import RequestError
-from batchgate.evidence.rows import CHECK, FILE, LINE, MASK, Hides, listings_of
+from batchgate.evidence.rows import CHECK, FILE, LINE, Hides, listings_of, masked_sql
 from batchgate.layout import Layout
 from batchgate.records import Record
 from batchgate.report import RunReport
@@ -63,7 +63,7 @@ def _aligned(source: str, names: Sequence[str], own: Sequence[str], masked: Sequ
     for index, name in enumerate(names):
         value = quoting.name(name) if name in own else "NULL"
         if name in masked:
-            value = f"CASE WHEN {value} IS NOT NULL THEN {quoting.text(MASK)} END"
+            value = masked_sql(value)
         values.append(f"CAST({value} AS VARCHAR) AS c{index}")
     return f"SELECT {', '.join([CHECK, FILE, LINE, *values])} {source} ORDER BY {FILE}, {LINE}"
 

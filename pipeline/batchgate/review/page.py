@@ -14,10 +14,10 @@ from batchgate.review import templating
 from batchgate.review.diff import diff_run
 from batchgate.review.output import drafted
 from batchgate.review.sides import Secrets, marked_since
+from batchgate.wording import STATUS_WORDS
 
 _ROWS_PER_CHECK = 10
 _CHANGES_PER_KIND = 3
-_STATUSES = {"fail": "failed", "inconclusive": "undecided", "warn": "warned", "skipped": "skipped", "pass": "passed"}
 
 
 class WrittenReport(Record):
@@ -59,7 +59,7 @@ def write_page(
             omitted.append(f"No profiles. {error}")
         extra = set() if reveal else Secrets(report, base, live).beyond(Secrets(report))
         checks = sorted(
-            (_masked(check, extra) for check in report.checks), key=lambda check: list(_STATUSES).index(check.status)
+            (_masked(check, extra) for check in report.checks), key=lambda check: list(STATUS_WORDS).index(check.status)
         )
         notable = [check for check in checks if check.blocks or check.status == "warn"]
         template = templating.environment().get_template("page.html")
@@ -67,7 +67,7 @@ def write_page(
             report=report,
             checks=checks,
             notable=notable,
-            tally=[(status, word, sum(c.status == status for c in checks)) for status, word in _STATUSES.items()],
+            tally=[(status, word, sum(c.status == status for c in checks)) for status, word in STATUS_WORDS.items()],
             warnings=report.other_warnings,
             waivers=waivers,
             samples=samples,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from batchgate import engine, quoting
-from batchgate.evidence.rows import MASK
+from batchgate.evidence.rows import masked_sql
 from batchgate.review.differences import RowChange, RowDiff
 from batchgate.review.pairing import AFTER, BEFORE, Pair
 
@@ -112,7 +112,7 @@ def _whole_rows(
 
 def _shown(pair: Pair, prefix: str = "") -> str:
     value = prefix + pair.alias
-    return f"CASE WHEN {value} IS NOT NULL THEN {quoting.text(MASK)} END" if pair.masked else f"{value}::VARCHAR"
+    return masked_sql(value) if pair.masked else f"{value}::VARCHAR"
 
 
 def _named(pairs: Sequence[Pair], cells: Sequence[str | None]) -> dict[str, str | None]:

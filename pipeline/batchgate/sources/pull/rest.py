@@ -12,7 +12,7 @@ from batchgate.policy.model import Table
 from batchgate.policy.sources.rest import RestSource
 from batchgate.policy.sources.rest_request import origin
 from batchgate.sources.pull.contract import Pull, Pulled
-from batchgate.sources.pull.secrets import MASK, Secrets
+from batchgate.sources.pull.secrets import SCRUBBED, Secrets
 from batchgate.sources.pull.worker.exact_json import json_text
 
 
@@ -41,7 +41,7 @@ def pull(request: Pull) -> Pulled:
             lines = "".join(json_text(record) + "\n" for record in page)
             # Some APIs put the caller's key into each record's links.
             if (masked := api.credentials.mask(lines)) != lines:
-                warnings = [f"the API repeats its credentials inside records, where they now read {MASK}"]
+                warnings = [f"the API repeats its credentials inside records, where they now read {SCRUBBED}"]
             out.write(masked)
         warnings += api.paging.warnings
     return Pulled(path, warnings=tuple(f"{request.name}: {warning}." for warning in warnings))

@@ -18,7 +18,7 @@ from batchgate import engine
 from batchgate.errors import BatchgateError, causes
 from batchgate.sources.pull.contract import SourceError
 
-MASK = "***"
+SCRUBBED = "***"
 
 # Looser than a URL parser, because the URLs that end up in errors are the malformed ones.
 _USERINFO = re.compile(r"(?:[\w+.-]*:?/+)?([^:]*):(.*)@", re.DOTALL)
@@ -58,7 +58,7 @@ class Secrets:
     def scrub(self, text: str) -> str:
         if not self._known:
             return text
-        return re.sub("|".join(map(re.escape, sorted(self._known, key=len, reverse=True))), MASK, text)
+        return re.sub("|".join(map(re.escape, sorted(self._known, key=len, reverse=True))), SCRUBBED, text)
 
     def kept_from_logs(self) -> AbstractContextManager[None]:
         return _scrubbed_logs(self)
