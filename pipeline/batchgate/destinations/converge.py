@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 
 from batchgate import durable, engine
 from batchgate.destinations.contract import Delivery, DeliveryError, Mark, Target
-from batchgate.errors import RequestError
+from batchgate.errors import RequestError, needs_extra
 from batchgate.ledger.events import Kind
 from batchgate.ledger.stored import StoredDestination
 from batchgate.manifest import Manifest
@@ -66,7 +66,7 @@ class _Attempt:
                 details.write_text(self._secrets.scrub("".join(traceback.format_exception(error))), "utf-8", "replace")
             if isinstance(error, ImportError):
                 extra = _EXTRAS.get(self._place.kind, self._place.kind)
-                return 0, f"A library is missing. Install it with: pip install 'batchgate[{extra}]'."
+                return 0, needs_extra("This destination", extra)
             cause = (target and target.explain(error)) or f"It failed on {type(error).__name__}."
             return 0, f"{cause} The details are in {details}."
         finally:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from sqlalchemy import Connection
 
 from batchgate import durable
-from batchgate.errors import RequestError, WorkspaceError
+from batchgate.errors import RequestError, WorkspaceError, needs_extra
 from batchgate.layout import Layout
 from batchgate.ledger.database import RESTORE
 from batchgate.records import Record
@@ -40,9 +40,7 @@ def named(layout: Layout) -> "PostgresLedger | None":
     try:
         from batchgate.ledger.postgres import PostgresLedger
     except ImportError:
-        raise RequestError(
-            "A shared ledger needs psycopg. Install it with: pip install 'batchgate[postgres]'"
-        ) from None
+        raise RequestError(needs_extra("A shared ledger", "postgres")) from None
     return PostgresLedger(url, layout.root)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from batchgate import digests, durable
-from batchgate.errors import BatchgateError, RequestError
+from batchgate.errors import BatchgateError, RequestError, needs_extra
 from batchgate.layout import Layout
 from batchgate.policy.model import Policy, Table
 from batchgate.report import RunError
@@ -50,7 +50,7 @@ def fetch(url: str, policy: Policy, mirror: Path) -> None:
     try:
         _fetch(open_s3(), url.removeprefix("s3://").rstrip("/"), policy, mirror)
     except ImportError:
-        raise RequestError("Reading from S3 needs s3fs. Install it with: pip install 'batchgate[s3]'") from None
+        raise RequestError(needs_extra("Reading from S3", "s3")) from None
     except NotFetched:
         raise
     except Exception as error:

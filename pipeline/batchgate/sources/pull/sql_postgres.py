@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import sqlalchemy as sa
 
+from batchgate.errors import needs_extra
 from batchgate.policy.sources.sql import SqlSource
 from batchgate.sources.pull import sql_postgres_window
 from batchgate.sources.pull.contract import SourceError, Window
@@ -76,9 +77,7 @@ class Postgres:
         try:
             engine = sa.create_engine(self._url, poolclass=sa.StaticPool, connect_args=options, use_native_hstore=False)
         except ImportError as error:
-            raise SourceError(
-                "Reading PostgreSQL needs the psycopg driver. Install it with: pip install 'batchgate[postgres]'"
-            ) from error
+            raise SourceError(needs_extra("Reading PostgreSQL", "postgres")) from error
 
         @sa.event.listens_for(engine, "begin")
         def prepare(con: sa.Connection) -> None:
