@@ -2,18 +2,28 @@
 
 import hashlib
 import json
+from io import BufferedIOBase
 from pathlib import Path
+from typing import IO, cast
 
 PREFIX = "sha256:"
 
 
 def of_text(text: str) -> str:
-    return PREFIX + hashlib.sha256(text.encode()).hexdigest()
+    return of_bytes(text.encode())
+
+
+def of_bytes(content: bytes) -> str:
+    return PREFIX + hashlib.sha256(content).hexdigest()
 
 
 def of_file(path: Path) -> str:
     with path.open("rb") as file:
-        return PREFIX + hashlib.file_digest(file, "sha256").hexdigest()
+        return of_stream(file)
+
+
+def of_stream(stream: IO[bytes]) -> str:
+    return PREFIX + hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()
 
 
 def is_intact(path: Path, digest: str) -> bool:

@@ -1,6 +1,5 @@
 """Walk the hash chain over the stored bytes, and replay its events into a scratch ledger."""
 
-import hashlib
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -43,7 +42,7 @@ def replayed(stored: Iterable[StoredEvent], findings: Findings) -> Iterator[Hist
         history = History(LedgerReader(con))
         before, links = 0, {GENESIS}
         for each in stored:
-            digest = history.hashes[each.seq] = digests.PREFIX + hashlib.sha256(each.body).hexdigest()
+            digest = history.hashes[each.seq] = digests.of_bytes(each.body)
             subject = f"event {each.seq}"
             if each.seq > before + 1:
                 gap = f"event {before + 1}" if each.seq == before + 2 else f"events {before + 1} to {each.seq - 1}"

@@ -1,6 +1,5 @@
 """Verify a bundle, without a workspace. Nothing in it is extracted."""
 
-import hashlib
 import json
 import lzma
 import zlib
@@ -21,7 +20,6 @@ from batchgate.report import RunReport
 # RuntimeError is what zipfile raises for an encrypted member or an unknown method.
 _BROKEN_ZIP = (BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError, OverflowError)
 _MOST_RECORD_BYTES = 1 << 26
-_CHUNK_BYTES = 1 << 20
 _IF_SHORT = "The bundle was cut off, or was exported before the checkpoint was taken. Export it again."
 _ADVICE = "Name a file that `batchgate audit export` wrote, or copy it again."
 
@@ -93,10 +91,7 @@ def _check_run(archive: ZipFile, index: bundle.Index, history: History, findings
     held = {bundle.EVIDENCE + name: digest for name, digest in bundle.contents(report, index.with_rows).items()}
     for name, recorded in held.items():
         with _reading(name, findings), archive.open(name) as member:
-            digest = hashlib.sha256()
-            while chunk := member.read(_CHUNK_BYTES):
-                digest.update(chunk)
-            if digests.PREFIX + digest.hexdigest() != recorded:
+            if digests.of_stream(member) != recorded:
                 findings.damaged(name, files.CHANGED)
     for name, times in Counter(name for name in archive.namelist() if not name.endswith("/")).items():
         if name not in held and name not in (bundle.INDEX, bundle.EVENTS, bundle.REPORT):
