@@ -125,5 +125,10 @@ def is_interruption(error: BaseException) -> bool:
     return any(isinstance(cause, KeyboardInterrupt) or repr(cause) == _INTERRUPTED for cause in causes(error))
 
 
+def is_fatal(error: BaseException) -> bool:
+    """It must not be blamed on the SQL or the check that met it."""
+    return is_machine_fault(error) or is_interruption(error)
+
+
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]

@@ -82,7 +82,7 @@ def _fetch(
             columns = tuple(column[0] for column in con.description)
             return columns, con.fetchall() if limit is None else con.fetchmany(limit + 1)
     except duckdb.Error as error:
-        if engine.is_machine_fault(error) or engine.is_interruption(error):
+        if engine.is_fatal(error):
             raise
         known = f"{', '.join(tables[:-1])} and {tables[-1]}"
         raise RequestError(f"The query failed: {error}\nThe tables are {known}.") from None

@@ -45,7 +45,7 @@ def attempt(scope: Scope, check: Check, action: Callable[[], _Result]) -> _Resul
         with limits(scope, [check]), engine.read_only(scope.con):
             return action()
     except Exception as error:
-        if engine.is_machine_fault(error) or engine.is_interruption(error):
+        if engine.is_fatal(error):
             raise
         return _crashed(scope, error)
 

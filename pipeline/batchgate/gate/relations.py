@@ -30,7 +30,7 @@ def base_view(con: Connection, name: str, query: str) -> str:
 
 
 def not_set_aside(name: str, table: Table, *, has_steps: bool = False) -> list[str]:
-    can_be = has_steps or any(check.on_fail == "quarantine" for check in table.checks)
+    can_be = has_steps or table.quarantines
     return [f"{ROW} NOT IN ({set_aside_rows(name)})"] if can_be else []
 
 

@@ -227,6 +227,11 @@ class Table(Section):
         return self.mode != "replace"
 
     @property
+    def quarantines(self) -> bool:
+        """One of its checks sets rows aside."""
+        return any(check.on_fail == "quarantine" for check in self.checks)
+
+    @property
     def cursor(self) -> str | None:
         return self.watermark.column if self.watermark else None
 

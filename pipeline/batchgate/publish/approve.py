@@ -29,7 +29,12 @@ def approve(store: Store, run: str, actor: str, reason: str, waive: Sequence[str
         return ledger.report(report.run_id)
 
 
-def can_be_waived(check: CheckResult, report: RunReport) -> bool:
+def unwaivable(report: RunReport) -> list[str]:
+    """The ids of the checks that block it for good."""
+    return [check.id for check in report.blocking if not _can_be_waived(check, report)]
+
+
+def _can_be_waived(check: CheckResult, report: RunReport) -> bool:
     """Not where rows or values were lost, where later runs could not build on it, or where nobody knows what it is."""
     firm = ("schema", "type", "watermark", STEP_RULE, *(["key"] if check.table in report.state else []))
     return check.status == "fail" and check.rule not in firm
@@ -50,7 +55,7 @@ def _require_sealed(report: RunReport) -> None:
 
 
 def _require_exact_waivers(report: RunReport, waive: Sequence[str]) -> None:
-    if firm := [check.id for check in report.blocking if not can_be_waived(check, report)]:
+    if firm := unwaivable(report):
         raise RequestError(
             f"{wording.listing(firm)} cannot be waived: `schema`, `type`, `watermark`, an incremental table's `key`, "
             f"a step and an inconclusive check never can. Mend the batch or the policy. {_RUN_AGAIN}"

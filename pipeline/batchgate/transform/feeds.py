@@ -23,7 +23,7 @@ def new_rows(scope: Scope, name: str, read: Stream, *, keeps_origin: bool) -> St
     """What the quarantine left, deletes included. A row with an unreadable cell is never published, so it stays out."""
     table, relations = scope.policy.tables[name], scope.relations[name]
     conditions = scope.readable(name, table.columns)
-    if table.is_incremental or any(check.on_fail == "quarantine" for check in table.checks):
+    if table.is_incremental or table.quarantines:
         conditions.append(f"{ROW} IN (SELECT {ROW} FROM {relations.standing or relations.arriving})")
     query = f"FROM {read.relation} WHERE {quoting.all_of(conditions)}"
     if keeps_origin:

@@ -116,7 +116,7 @@ class Flow:
         try:
             made = self._perform(work)
         except (duckdb.Error, NoKey) as error:
-            if engine.is_machine_fault(error) or engine.is_interruption(error):
+            if engine.is_fatal(error):
                 raise
             self.errors.append(errors.of_whole_step(node, list(work.inputs), error, seconds))
             return

@@ -11,7 +11,7 @@ from batchgate.console.views.paging import Page, clamped, page_of
 from batchgate.errors import RequestError
 from batchgate.evidence.rows import FailingRow, failing_rows
 from batchgate.ledger import listings
-from batchgate.publish.approve import can_be_waived
+from batchgate.publish.approve import unwaivable
 from batchgate.publish.commit import require_base
 from batchgate.records import Record
 from batchgate.report import Outcome, RunReport, RunSummary, Trigger
@@ -86,7 +86,7 @@ def decision(here: Console, report: RunReport) -> Decision | None:
     if report.disposition != "held" and (report.outcome not in ("rejected", "inconclusive") or report.published):
         return None
     obstacle = None
-    if firm := [check.id for check in report.blocking if not can_be_waived(check, report)]:
+    if firm := unwaivable(report):
         obstacle = f"{wording.listing(firm)} cannot be waived. Mend the batch or the policy, and run it again."
     with here.reading() as ledger:
         try:

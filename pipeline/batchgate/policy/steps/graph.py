@@ -156,7 +156,7 @@ def _setting_aside(policy: Policy, nodes: Mapping[str, Node], roots: Mapping[str
 
     def quarantines(node: Node) -> bool:
         if node.kind == "rows" and (table := policy.tables[node.table]).step:
-            return node.table not in roots[node.id] and any(check.on_fail == "quarantine" for check in table.checks)
+            return node.table not in roots[node.id] and table.quarantines
         return node.handler.on_error == "quarantine"
 
     return [id_ for id_, node in nodes.items() if roots[id_] and quarantines(node)]
@@ -190,7 +190,7 @@ def _require_no_doubles(
         raise StepProblem(land.location, f"This would append all of '{wholes[0]}' again on every run. {advice}")
     for root in sorted(roots[land.id]) if table.mode == "merge" else ():
         source = policy.tables[root]
-        can_wait = any(root in roots[id_] for id_ in spoilers) or any(c.on_fail == "quarantine" for c in source.checks)
+        can_wait = any(root in roots[id_] for id_ in spoilers) or source.quarantines
         if source.mode == "append" and can_wait:
             raise StepProblem(
                 land.location,
