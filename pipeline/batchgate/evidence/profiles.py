@@ -1,5 +1,6 @@
 """The descriptive dataprof profile and the Arrow schema that are kept of each table."""
 
+import json
 import math
 from concurrent.futures import Executor, Future
 from pathlib import Path
@@ -50,7 +51,10 @@ class Profiles:
 
     def _keep(self, name: str, sample: Path) -> int:
         profile = dataprof.profile(str(sample), name=name, quality_dimensions=list(DIMENSIONS))
-        profile.save(str(writable(self._folder.profile(name))))
+        kept = json.loads(profile.to_json())
+        # The sample is deleted at the seal, and its path would tell where the workspace was.
+        kept["data_source"]["path"] = name
+        writable(self._folder.profile(name)).write_text(json.dumps(kept, indent=2), "utf-8")
         _keep_arrow_schema(self._folder, name)
         return profile.rows
 
