@@ -8,7 +8,8 @@ from batchgate import wording
 from batchgate.errors import RequestError
 from batchgate.incremental import cursors
 from batchgate.incremental.start import Past
-from batchgate.ledger.reader import LedgerReader, StoredState
+from batchgate.ledger.reader import LedgerReader
+from batchgate.ledger.stored import StoredState
 from batchgate.ledger.writer import LedgerWriter
 from batchgate.manifest import StoredWatermark
 from batchgate.policy.types import ColumnType
@@ -96,7 +97,7 @@ def _incremental_tables(ledger: LedgerReader, root: Path, dataset: str, only: st
     ledger.require_dataset(dataset)
     past = Past.live(ledger, root, dataset)
     live = {name: stored.state.mode for name, stored in past.states.items() if stored.state.mode != "replace"}
-    last = ledger.report(ledger.runs(dataset, limit=1)[0].run_id)
+    last = ledger.last_report(dataset)
     modes = {name: state.mode for name, state in last.state.items()} | live
     if only is not None and only not in modes:
         raise RequestError(f"'{dataset}' has no incremental table '{only}'. {wording.suggestion(only, modes)}")

@@ -1,5 +1,6 @@
 """The descriptive dataprof profile and the Arrow schema that are kept of each table."""
 
+import json
 import math
 from concurrent.futures import Executor, Future
 from pathlib import Path
@@ -14,7 +15,7 @@ from batchgate.layout import RunFolder, writable
 from batchgate.policy.model import Policy
 from batchgate.policy.options import DIMENSIONS
 
-SAMPLE_ROWS = 10_000
+_MOST_PROFILED_ROWS = 10_000
 
 
 class Profiles:
@@ -50,13 +51,16 @@ class Profiles:
 
     def _keep(self, name: str, sample: Path) -> int:
         profile = dataprof.profile(str(sample), name=name, quality_dimensions=list(DIMENSIONS))
-        profile.save(str(writable(self._folder.profile(name))))
+        kept = json.loads(profile.to_json())
+        # The sample is deleted at the seal, and its path would tell where the workspace was.
+        kept["data_source"]["path"] = name
+        writable(self._folder.profile(name)).write_text(json.dumps(kept, indent=2), "utf-8")
         _keep_arrow_schema(self._folder, name)
         return profile.rows
 
 
 def stride_of(policy: Policy, rows: int) -> int:
-    return 1 if policy.profile == "full" else max(math.ceil(rows / SAMPLE_ROWS), 1)
+    return 1 if policy.profile == "full" else max(math.ceil(rows / _MOST_PROFILED_ROWS), 1)
 
 
 def _keep_arrow_schema(folder: RunFolder, name: str) -> None:

@@ -1,8 +1,7 @@
 """The ledger's read-only face. One reader sees one consistent state."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import Connection, LargeBinary, Select, and_, cast, func, select
 
@@ -22,78 +21,16 @@ from batchgate.ledger.schema import (
     subjects,
     traces,
 )
+from batchgate.ledger.stored import Pointer, StoredDestination, StoredEvent, StoredSchedule, StoredState
 from batchgate.manifest import Manifest, SourceState
 from batchgate.report import Outcome, RunReport, RunSummary
 
-
-@dataclass(frozen=True)
-class Pointer:
-    dataset: str
-    publication: int
-    id: str
-    event: int
-
-
-@dataclass(frozen=True)
-class StoredState:
-    state: SourceState
-    generation: int = 0
-    event: int | None = None
-
-
-@dataclass(frozen=True)
-class StoredEvent:
-    seq: int
-    body: bytes
-    hash: str | None
-    """None where only the bytes were kept, as in a bundle."""
+IS_LIVE = and_(publications.c.dataset == datasets.c.name, publications.c.number == datasets.c.live)
+"""Joins each dataset to its live publication."""
 
 
 class RunEnded(RequestError):
     """It was cancelled or timed out, so nothing more of it may be recorded."""
-
-
-Pause = Literal["paused", "rollback"]
-
-
-@dataclass(frozen=True)
-class StoredSchedule:
-    dataset: str
-    timing: str | None = None
-    since: str | None = None
-    """When a server first saw this timing. No slot before it counts as missed."""
-    timing_seq: int | None = None
-    last_run: str | None = None
-    """The newest that this timing fired."""
-    is_external: bool = False
-    pause: Pause | None = None
-    pause_seq: int | None = None
-    is_archived: bool = False
-
-    @property
-    def shown_pause(self) -> Pause | None:
-        """Every rollback sets the hold, but it is worth telling only where something is known to fire runs."""
-        return None if self.pause == "rollback" and not (self.timing or self.is_external) else self.pause
-
-    @property
-    def head(self) -> str:
-        """What the next scheduled run must follow."""
-        return self.last_run or f"event {self.timing_seq}"
-
-
-@dataclass(frozen=True)
-class StoredDestination:
-    dataset: str
-    name: str
-    place: str
-    """The policy's entry for it, as JSON."""
-    publication: int | None
-    problem: str | None
-    live: int | None
-
-    @property
-    def is_lagging(self) -> bool:
-        return self.publication != self.live or self.problem is not None
 
 
 def run_summaries() -> Select[*tuple[Any, ...]]:
@@ -118,9 +55,8 @@ class LedgerReader:
             raise RequestError(f"This workspace has no dataset '{dataset}'. {wording.suggestion(dataset, known)}")
 
     def pointers(self, dataset: str | None = None) -> list[Pointer]:
-        is_live = and_(publications.c.dataset == datasets.c.name, publications.c.number == datasets.c.live)
         query = select(datasets.c.name, datasets.c.live, publications.c.id, publications.c.seq)
-        query = query.select_from(datasets.join(publications, is_live))
+        query = query.select_from(datasets.join(publications, IS_LIVE))
         return [
             Pointer(*row) for row in self.con.execute(query.where(datasets.c.name == dataset) if dataset else query)
         ]
@@ -240,6 +176,10 @@ class LedgerReader:
         row = self.con.execute(select(runs).where(runs.c.run_id == self._run_id(run))).one()
         report = self.event(row.report_seq).data["report"]
         return RunReport.model_validate(report | (self.event(row.finish_seq).data if row.finish_seq else {}))
+
+    def last_report(self, dataset: str) -> RunReport:
+        """Of a dataset that has run."""
+        return self.report(self.runs(dataset, limit=1)[0].run_id)
 
     def _run_id(self, run: str) -> str:
         ids = select(runs.c.run_id).order_by(runs.c.start_seq.desc())

@@ -7,7 +7,7 @@ from typing import Literal
 from batchgate.console.context import Console
 from batchgate.errors import WorkspaceError
 from batchgate.ledger import listings
-from batchgate.ledger.reader import StoredSchedule
+from batchgate.ledger.stored import StoredSchedule
 from batchgate.records import Record
 from batchgate.report import RunSummary
 from batchgate.scheduler.catalog import Entry
@@ -53,6 +53,10 @@ class _History:
 def cards(here: Console) -> dict[str, Card]:
     history, entries, now = _history(here), here.scheduler.catalog.entries, here.now()
     return {name: _card(here, name, entries.get(name), history, now) for name in sorted({*entries, *history.last_runs})}
+
+
+def card_of(here: Console, name: str) -> Card:
+    return _card(here, name, here.scheduler.catalog.entries.get(name), _history(here), here.now())
 
 
 def _history(here: Console) -> _History:
