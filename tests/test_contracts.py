@@ -282,3 +282,9 @@ def test_a_missing_library_names_its_extra(p, monkeypatch):
     monkeypatch.setitem(sys.modules, "open_data_contract_standard.model", None)
     with pytest.raises(RequestError, match=r"batchgate\[odcs\]"):
         imported(p, "")
+
+
+def test_a_physical_type_that_is_not_used_is_named(p):
+    columns = "{name: a, logicalType: string, physicalType: GEOGRAPHY}, {name: b, physicalType: VARCHAR2(3 CHAR)}"
+    assert noted(imported(p, f"- {{name: t, properties: [{columns}]}}"), "left_out") == {"t.a physicalType"}
+    assert observed(p.run({"t.csv": "a,b\nx,four\n"})) == {"t.b.max_length": 1}

@@ -97,3 +97,20 @@ def test_a_file_with_nothing_to_import_is_refused(p, content, said):
     with pytest.raises(RequestError, match=said):
         p.workspace.policy_import(p.batch({"s.yml": content}) / "s.yml", format="dbt", out=p.policy)
     assert not p.policy.exists()
+
+
+def test_what_stands_outside_a_column_is_named_too(p):
+    project = p.batch(
+        {
+            "dbt_project.yml": "name: library\nseeds: {library: {+column_types: {id: int}}}",
+            "models/m.yml": "unit_tests: [{name: sums}]\n"
+            "sources: [{name: raw, tables: [{name: t, identifier: T_1, columns: [{name: id, data_type: uuid}]}]}]",
+        }
+    )
+    notes = {note.where: note.kind for note in p.workspace.policy_import(project, format="dbt", out=p.policy).notes}
+    assert notes == {
+        "unit test sums": "left_out",
+        "t identifier": "left_out",
+        "t.id type": "guessed",
+        "dbt_project.yml seeds.library.+column_types": "left_out",
+    }

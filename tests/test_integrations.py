@@ -128,6 +128,7 @@ def test_lineage_follows_runs_and_decisions(p, events):
         ],
     ]
     assert len({each["run"]["runId"] for each in events}) == 5
+    assert named(events[-2]["inputs"], "shop.candidate.orders") and not events[-1]["inputs"]
     published = named(events[-1]["outputs"], "shop.published.orders")
     assert published["facets"]["version"]["datasetVersion"] == "3"
     assert published["outputFacets"]["outputStatistics"]["rowCount"] == 200
@@ -162,5 +163,16 @@ def test_lineage_is_off_unless_configured_and_never_stops_a_run(p, events, monke
     monkeypatch.setattr(lineage, "_PATIENCE_SECONDS", 0.2)
     report = p.run(column(2))
     assert report.published and "event was not sent" in report.warnings[0] and "s3cret" not in report.warnings[0]
+    monkeypatch.setattr(lineage, "_PATIENCE_SECONDS", 30)
+    os.environ["OPENLINEAGE_CONFIG"] = "absent.yml"
+    assert "there is no absent.yml" in p.run(column(4)).warnings[0]
     monkeypatch.setattr(lineage, "find_spec", lambda _: None)
     assert "batchgate[openlineage]" in p.run(column(3)).warnings[0]
+
+
+def test_lineage_and_status_name_the_path_that_consumers_open(p, events):
+    os.environ["BATCHGATE_PUBLIC_ROOT"] = "/mnt/data"
+    p.shop("good")
+    del os.environ["BATCHGATE_PUBLIC_ROOT"]
+    assert events[-1]["outputs"][0]["namespace"] == "duckdb:///mnt/data/published/shop/shop.duckdb"
+    assert p.json("status")[0]["live"]["database"] == "/mnt/data/published/shop/shop.duckdb"

@@ -19,6 +19,8 @@ class Pruning(Record):
     paths: tuple[str, ...]
     """Relative to the workspace."""
     bytes_freed: int
+    in_grace: int
+    """How many publications stay only because readers may still have them open."""
 
 
 @dataclass
@@ -27,6 +29,7 @@ class _Surplus:
     """Files whose digests are in the ledger."""
     leftovers: set[Path] = field(default_factory=set)
     """Old views, emptied run folders, and what a crash left."""
+    in_grace: int = 0
 
 
 def prune(store: Store, dataset: str | None, actor: str, *, dry_run: bool) -> Pruning:
@@ -39,7 +42,12 @@ def prune(store: Store, dataset: str | None, actor: str, *, dry_run: bool) -> Pr
                 name: _surplus(layout, ledger, name, now) for name in ([dataset] if dataset else ledger.datasets())
             }
         doomed = sorted(path for each in surplus.values() for path in each.recorded | each.leftovers)
-        result = Pruning(is_dry_run=dry_run, paths=_relative(layout, doomed), bytes_freed=_bytes_freed(doomed))
+        result = Pruning(
+            is_dry_run=dry_run,
+            paths=_relative(layout, doomed),
+            bytes_freed=_bytes_freed(doomed),
+            in_grace=sum(each.in_grace for each in surplus.values()),
+        )
         if dry_run:
             return result
         # Recorded first: after a crash, a file that is still there is harmless and one gone unrecorded is damage.
@@ -84,7 +92,9 @@ def _surplus(layout: Layout, ledger: LedgerReader, dataset: str, now: datetime) 
     in_use += [file for state in began_with for file in state.files]
     needed = {layout.root / file.path for file in in_use}
 
-    surplus = _Surplus()
+    graceless = retention.model_copy(update={"grace_minutes": 0})
+    in_grace = [m for m in kept if not _keeps_publication(m, history, graceless, now)]
+    surplus = _Surplus(in_grace=len(in_grace))
     # Private files go with their run.
     published = {
         layout.root / f.path for manifest in history for table in manifest.tables.values() for f in table.files

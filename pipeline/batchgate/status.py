@@ -10,6 +10,7 @@ from pathlib import Path
 from batchgate.layout import Layout
 from batchgate.ledger.reader import LedgerReader
 from batchgate.ledger.stored import Pause, StoredDestination
+from batchgate.publish.versions import public_database
 from batchgate.records import Record
 from batchgate.report import CursorValue, RunSummary, StateReason
 
@@ -74,7 +75,7 @@ def status_of(ledger: LedgerReader, layout: Layout, dataset: str, lagging: str |
             **manifest.model_dump(include={"publication", "restores", "published_at", "run_id", "reference_date"}),
             rows={name: table.rows for name, table in manifest.tables.items()},
             waived=tuple(manifest.waivers),
-            database=layout.database(dataset),
+            database=public_database(layout, dataset),
         )
     [last_run] = ledger.runs(dataset, limit=1)
     states = {name: stored.state for name, stored in ledger.states(dataset).items()}

@@ -35,8 +35,10 @@ def try_batch(layout: Layout, request: Request, progress: Progress) -> TrialRepo
         folder = RunFolder(Path(temporary))
         report = verdict_of(case, report, folder, progress, request.cluster)
         sample = sample_rows(folder, report)
-    verdict = report.verdict or "inconclusive"
-    report = report.ended(verdict, None if verdict == "accepted" else "blocked", report.error)
+    verdict, error = report.verdict or "inconclusive", report.error
+    if error and folder.crash.name in error.message:
+        error = error.model_copy(update={"message": f"{error.message} Only `run` keeps that file, and not `check`."})
+    report = report.ended(verdict, None if verdict == "accepted" else "blocked", error)
     ending = {
         "finished_at": clock.now(),
         "timings": progress.seconds,

@@ -3,7 +3,13 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
-STATUS_WORDS = {"fail": "failed", "inconclusive": "undecided", "warn": "warned", "skipped": "skipped", "pass": "passed"}
+STATUS_WORDS = {
+    "fail": "failed",
+    "inconclusive": "inconclusive",
+    "warn": "warned",
+    "skipped": "skipped",
+    "pass": "passed",
+}
 """What a check of each status did, worst first."""
 
 

@@ -1,13 +1,16 @@
 """The commands about what is published."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from batchgate import wording
-from batchgate.cli import increments, terminal, verdict
+from batchgate.cli import completion, increments, terminal, verdict
 from batchgate.cli.options import Actor, AnyDataset, AsJson, Dataset, Reason, Reveal, WorkspaceDir, session
 from batchgate.cli.terminal import cell, say, text
+
+if TYPE_CHECKING:
+    from batchgate.status import DatasetStatus
 
 _SHOWN_ROWS = 100
 _PAUSES: dict[object, str] = {"paused": "paused", "rollback": "held after a rollback, until `schedule resume`"}
@@ -61,15 +64,29 @@ def status(
             )
             facts.append(("last run", text(f"{last.run_id} ") + ending))
             terminal.table(["", ""], ([text(label, "dim"), fact] for label, fact in facts), indent=2)
+            if advice := _next_for(each):
+                terminal.suggest("  Next: ", here.command(*advice))
         if not statuses:
             say("Nothing has run in this workspace yet. Start with `batchgate run POLICY --batch DIR`.")
+
+
+def _next_for(status: "DatasetStatus") -> tuple[str, ...]:
+    last = status.last_run
+    if last.disposition not in ("published", "unchanged"):
+        return "runs", "show", last.run_id
+    if any(each.is_lagging for each in status.destinations):
+        return "sync", status.dataset
+    return ("schedule", "resume", status.dataset) if status.pause and not status.is_archived else ()
 
 
 def query(
     context: typer.Context,
     dataset: Dataset,
     sql: Annotated[str, typer.Argument(metavar="SQL", help="One DuckDB SELECT.")],
-    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Read this run's candidate.")] = None,
+    run: Annotated[
+        str | None,
+        typer.Option("--run", metavar="RUN", help="Read this run's candidate.", autocompletion=completion.runs),
+    ] = None,
     publication: Annotated[int | None, typer.Option(metavar="N", help="Read this publication.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, max=10**12, metavar="N", help="Default: 100, or all with --json.")

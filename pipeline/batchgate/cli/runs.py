@@ -146,5 +146,6 @@ def _provenance(report: "RunReport") -> list[tuple[str, str]]:
         facts += [("", f"from {file.name} {file.digest}") for file in table.reading.inputs]
         facts += [("", adjustment) for adjustment in table.reading.adjustments]
     facts.append(("versions", ", ".join(f"{name} {version}" for name, version in report.versions.items())))
-    facts.append(("seconds", ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in report.timings.items())))
+    if report.timings:
+        facts.append(("seconds", ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in report.timings.items())))
     return facts

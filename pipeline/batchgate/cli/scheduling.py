@@ -19,6 +19,7 @@ def preview(
     policy: PolicyPath,
     limit: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="How many slots.")] = 5,
     after: Annotated[str | None, typer.Option(metavar="D", help="A date or a time. Default: now.")] = None,
+    workspace: WorkspaceDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Say a policy's schedule in words, with its next slots.
@@ -28,7 +29,7 @@ def preview(
     from batchgate import reference
     from batchgate.policy.load import load_policy
 
-    with session(context, None, as_json):
+    with session(context, workspace, as_json):
         loaded = load_policy(policy).policy
         if loaded.schedule is None:
             raise RequestError(f"{policy} has no schedule. Add one, such as `schedule: {{cron: '0 6 * * *'}}`.")
@@ -78,7 +79,13 @@ def resume(
     """
     with session(context, workspace, as_json) as here:
         has_changed = here.workspace.resume(dataset, reason=reason, actor=actor)
-        _tell(has_changed, as_json, f"{dataset} is not paused. Slots that passed meanwhile count as missed.")
+        _tell(
+            has_changed,
+            as_json,
+            f"{dataset} is resumed. Slots that passed meanwhile count as missed."
+            if has_changed
+            else f"{dataset} is not paused.",
+        )
 
 
 def archive(

@@ -27,7 +27,8 @@ def prune(
         result = here.workspace.prune(dataset, dry_run=dry_run, actor=actor)
         if as_json:
             terminal.print_json(result)
-        elif not result.paths:
+            return
+        if not result.paths:
             say("Nothing to remove. What is kept follows each policy's `retention`, and by default is everything.")
         else:
             listed = set(result.paths)
@@ -35,6 +36,10 @@ def prune(
                 if listed.isdisjoint(map(str, Path(path).parents)):
                     say(path, indent=2)
             say(f"{'That would free' if dry_run else 'Removed. That freed'} {result.bytes_freed / 1e6:,.1f} MB.")
+        if result.in_grace:
+            say(
+                f"Kept until `retention.grace_minutes` is over: {wording.count(result.in_grace, 'replaced publication')}."
+            )
 
 
 def backup(

@@ -58,7 +58,10 @@ def show_trial(here: Session, report: "TrialReport") -> None:
 
 
 def show_verdict(report: "RunReport", sample: Iterable["FailingRow"], *, is_recorded: bool = True) -> None:
-    say(text(report.outcome.upper(), f"bold {STYLES[report.outcome]}"), f"  {report.dataset}: {_headline(report)}")
+    say(
+        text(report.outcome.upper(), f"bold {STYLES[report.outcome]}"),
+        f"  {report.dataset}: {_headline(report, is_recorded)}",
+    )
     origin = " (now)" if report.reference_source == "clock" else ""
     run = f"run {report.run_id}, " if is_recorded else ""
     say(text(f"{run}reference date {report.reference_date}{origin}", "dim"))
@@ -106,10 +109,12 @@ def describe_live(live: "Live") -> str:
     return f"publication {live.publication} ({rows})"
 
 
-def _headline(report: "RunReport") -> str:
+def _headline(report: "RunReport", is_recorded: bool) -> str:
     tally = Counter[str](check.status for check in report.checks)
     counts = ", ".join(f"{tally[status]} {word}" for status, word in wording.STATUS_WORDS.items() if tally[status])
     checks = f" Checks: {counts}." if counts else ""
+    if not is_recorded:
+        return f"a run would {'accept' if report.outcome == 'accepted' else 'not publish'} this batch.{checks}"
     match report.disposition:
         case "published":
             waived = "waived, and " if report.blocking else ""

@@ -32,7 +32,7 @@ def stored_as(written: str) -> Stored | None:
     kind = next((kind for kind, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
     size = _SIZE.search(written.lower())
     width, scale = (int(size[1]), int(size[2] or 0)) if size and size[1] != "max" else (None, 0)
-    if kind == "integer" and name.startswith("u") or name in ("uuid", "uniqueidentifier"):
+    if (kind == "integer" and name.startswith("u")) or name in ("uuid", "uniqueidentifier"):
         return Stored(ColumnType(str(kind)), doubt=f"{written} is {kind} here, so its own limits are not checked.")
     if kind != "decimal":
         return Stored(ColumnType(kind), width if kind == "text" else None) if kind else None

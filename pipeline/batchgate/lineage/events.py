@@ -69,7 +69,9 @@ def decision(layout: Layout, manifest: Manifest) -> RunEvent:
     facets = {"tags": _tags(run_id=manifest.run_id)}
     namespace, judged = _namespace(layout, manifest.dataset), manifest.all_tables if manifest.kind == "run" else ()
     inputs = [InputDataset(namespace, f"{manifest.dataset}.candidate.{name}") for name in judged]
-    return _event(RunState.COMPLETE, manifest.published_at, job, manifest.id, facets, inputs, _outputs(layout, manifest))
+    return _event(
+        RunState.COMPLETE, manifest.published_at, job, manifest.id, facets, inputs, _outputs(layout, manifest)
+    )
 
 
 def _event(

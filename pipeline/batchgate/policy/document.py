@@ -30,10 +30,12 @@ class Document:
             root = yaml.compose(text, Loader=yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise PolicyError(
-                f"{name}:{line}: Not valid YAML: {error.problem}. "
-                "Check the indentation, and put quotes around a value that holds : , # [ or {."
-            ) from None
+            advice = (
+                "Put a value that holds a backslash in single quotes."
+                if "escape" in str(error.problem)
+                else "Check the indentation, and put quotes around a value that holds : , # [ or {."
+            )
+            raise PolicyError(f"{name}:{line}: Not valid YAML: {error.problem}. {advice}") from None
         except (yaml.YAMLError, RecursionError) as error:
             raise PolicyError(f"{name}:1: Not valid YAML: {str(error).splitlines()[0]}.") from None
         if not isinstance(root, yaml.MappingNode):

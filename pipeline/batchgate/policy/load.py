@@ -1,37 +1,23 @@
 """Read a policy file, and say where it is wrong."""
 
-import typing
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import ValidationError
 
-from batchgate import wording
 from batchgate.errors import PolicyError, RequestError
 from batchgate.policy import names
 from batchgate.policy.binding import sql_problems
 from batchgate.policy.digest import digest_of
 from batchgate.policy.document import Document, Location, Problem
+from batchgate.policy.explain import explain, explain_blank
 from batchgate.policy.model import Policy
 from batchgate.policy.params import resolve_params
 from batchgate.policy.resolve import name_problems, resolve
 from batchgate.policy.steps.nodes import StepProblem
 
 MAX_BYTES = 4 * 2**20
-
-_PLAIN_WORDS = {
-    "missing": "This key is required.",
-    "string_type": "Expected a single value here.",
-    "tuple_type": "Expected a list here, such as [a, b].",
-    "dict_type": "Expected a mapping here, such as {name: value}.",
-    "model_type": "Expected a mapping here, such as {name: value}.",
-    "too_short": "Give at least one.",
-    "bool_parsing": "Expected true or false.",
-    "int_parsing": "Expected a whole number.",
-}
 
 
 @dataclass(frozen=True)
@@ -61,7 +47,7 @@ def load_policy(path: Path) -> PolicyFile:
     except StepProblem as problem:
         raise document.error([(problem.location, str(problem))]) from None
     except ValidationError as error:
-        raise document.error(_explain(details) for details in error.errors()) from None
+        raise document.error(explain(details) for details in error.errors()) from None
     if problems := problems or [*_schedule_problems(policy), *_destination_problems(policy), *sql_problems(policy)]:
         raise document.error(problems)
     return PolicyFile(path.absolute(), text, policy, digest_of(policy))
@@ -109,32 +95,7 @@ def _destination_problems(policy: Policy) -> Iterator[Problem]:
 def _blanks(data: object, location: Location) -> Iterator[Problem]:
     """A key left without a value must not quietly switch its rule off."""
     if data is None:
-        cut_decimal = str(location[-1]).endswith(")")
-        yield location, 'Inside { }, quote the type: "decimal(12,2)".' if cut_decimal else "This key has no value."
+        yield location, explain_blank(str(location[-1]))
     elif isinstance(data, dict | list):
         for key, value in data.items() if isinstance(data, dict) else enumerate(data):
             yield from _blanks(value, (*location, key))
-
-
-def _explain(details: ErrorDetails) -> Problem:
-    location = details["loc"]
-    if details["type"] == "extra_forbidden":
-        key, valid = str(location[-1]), _keys_at(location[:-1])
-        if near := wording.nearest(key, valid):
-            return location, f"Unknown key '{key}'. Did you mean '{near}'?"
-        nearest = wording.nearest(key, valid, cutoff=0)
-        return location, f"Unknown key '{key}'. The nearest is '{nearest}'; valid here: {', '.join(sorted(valid))}."
-    message = _PLAIN_WORDS.get(details["type"], details["msg"].removeprefix("Value error, "))
-    return location, message.rstrip(".") + "." if message[-1] not in ".?" else message
-
-
-def _keys_at(location: Location) -> list[str]:
-    section: type[BaseModel] = Policy
-    parts = iter(location)
-    for part in parts:
-        annotation = next(f.annotation for name, f in section.model_fields.items() if (f.alias or name) == part)
-        if typing.get_origin(annotation) in (dict, tuple):
-            next(parts)
-        options: tuple[Any, ...] = (annotation, *typing.get_args(annotation))
-        section = next(o for o in options if typing.get_origin(o) is None and issubclass(o, BaseModel))
-    return [field.alias or name for name, field in section.model_fields.items()]

@@ -34,7 +34,8 @@ def timezone(name: str) -> str:
         return name
     known = zoneinfo.available_timezones() - {"localtime", "Factory"}
     if name not in known:
-        near = wording.nearest(name, known)
+        # The nearest name to an abbreviation such as CEST is another zone.
+        near = wording.nearest(name, known) if len(name) > 4 else None
         advice = f"Did you mean '{near}'?" if near else "Use an IANA name such as Europe/Rome."
         raise ValueError(f"Unknown timezone '{name}'. {advice}")
     return name

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from decimal import Decimal
+from itertools import product
+from typing import Any, TypeVar
 
 from batchgate import wording
 from batchgate.policy import amounts, names, types
@@ -126,7 +128,9 @@ class _Resolver:
         _require_columns(table, check.column)
         if purpose in ("metric", "score"):
             number = amounts.share if purpose == "score" else amounts.number
-            return check.model_copy(update={key: amounts.plain(number(n)) for key, n in check.row_rules.items()})
+            limits = {key: amounts.plain(number(n)) for key, n in check.row_rules.items()}
+            _require_room(limits, Decimal)
+            return check.model_copy(update=limits)
         if purpose == "type" and check.type != (declared := table.columns[check.column[0]].type):
             raise ValueError(f"The column is declared as {declared}, and a check cannot give it another type.")
         return self.rules(table, check.column, check, where) if check.column else check
@@ -139,6 +143,8 @@ class _Resolver:
             with self.at(*where, key):
                 _require_kind(key, column, ROW_RULES[key].kinds)
                 canonical[key] = ROW_RULES[key].canonical(written, read)
+        with self.at(*where):
+            _require_room(canonical, column.type.value)
         if rules.fresh_within is not None:
             with self.at(*where, "fresh_within"):
                 _require_kind("fresh_within", column, types.DATED)
@@ -174,6 +180,16 @@ def _require_columns(table: Table, columns: Iterable[str]) -> None:
         if name in seen:
             raise ValueError(f"'{name}' is listed twice.")
         seen.add(name)
+
+
+def _require_room(limits: dict[str, Any], value_of: Callable[[str], Any]) -> None:
+    for low, high in [*product(("min", "above"), ("max", "below")), ("min_length", "max_length")]:
+        if low in limits and high in limits:
+            least, most = (limits[key] if key.endswith("length") else value_of(limits[key]) for key in (low, high))
+            if least > most or (least == most and (low == "above" or high == "below")):
+                raise ValueError(
+                    f"No value can meet both `{low}: {limits[low]}` and `{high}: {limits[high]}`. Mend one."
+                )
 
 
 def _require_usable_marker(table: Table) -> None:

@@ -72,7 +72,10 @@ def roll_back(
                 f"Publication {live.publication} is live now, not {if_live}. Look at it, then decide again."
             )
         if to is None and live.parent is None:
-            raise RequestError(f"Publication {live.publication} of '{dataset}' has nothing before it to go back to.")
+            raise RequestError(
+                f"Publication {live.publication} of '{dataset}' has nothing before it to go back to. "
+                "To replace it, run a mended batch."
+            )
         target = ledger.manifest(dataset, live.parent if to is None else to)
     if target.publication == live.publication:
         raise RequestError(f"Publication {to} of '{dataset}' is already live. Name an earlier one with --to.")

@@ -25,12 +25,20 @@ class Stamp(Record):
 
 
 def wanted_stamp(layout: Layout, dataset: str, publication: str) -> Stamp:
-    """A public root stays in force until another is given: not every shell that runs a command has it set."""
+    return Stamp(publication=publication, workspace=str(layout.root), public_root=str(_public_root(layout, dataset)))
+
+
+def public_database(layout: Layout, dataset: str) -> Path:
+    """The path that consumers open."""
+    return _public_root(layout, dataset) / Layout.RELATIVE.database(dataset)
+
+
+def _public_root(layout: Layout, dataset: str) -> Path:
+    """It stays in force until another is given: not every shell that runs a command has it set."""
+    if given := os.environ.get("BATCHGATE_PUBLIC_ROOT"):
+        return Path(given).absolute()
     live = stamp_of(layout.link(dataset))
-    kept = live.public_root if live and live.workspace == str(layout.root) else str(layout.root)
-    given = os.environ.get("BATCHGATE_PUBLIC_ROOT")
-    public_root = str(Path(given).absolute()) if given else kept
-    return Stamp(publication=publication, workspace=str(layout.root), public_root=public_root)
+    return Path(live.public_root) if live and live.workspace == str(layout.root) else layout.root
 
 
 def stamp_of(folder: Path) -> Stamp | None:

@@ -13,7 +13,7 @@ from typing import Any, cast
 import dlt
 import pyarrow as pa
 import pyarrow.parquet as pq
-from dlt.common.destination import PreparedTableSchema
+from dlt.common.destination import DestinationCapabilitiesContext, PreparedTableSchema
 from dlt.common.destination.client import LoadJob
 from dlt.common.runtime.anon_tracker import disable_anon_tracker
 from dlt.common.schema.typing import TColumnSchema
@@ -70,6 +70,10 @@ class Candidate(dlt.destinations.duckdb):
     @property
     def client_class(self) -> type[DuckDbClient]:
         return _Client
+
+    def capabilities(self, config: Any = None, naming: Any = None) -> DestinationCapabilitiesContext:
+        """Without a config dlt resolves one, each time, though none bears on the answer (finding: dlt-start-up)."""
+        return super().capabilities(config or self.spec(), naming)
 
 
 def load(con: Connection, tables: Mapping[str, tuple[Path, Mapping[str, ColumnType]]], scratch: Path) -> None:

@@ -67,7 +67,9 @@ def _add_columns(table: TableDraft, node: Node, tables: Tables) -> None:
     if node.freshness or node.config.freshness:
         notes.add("left_out", f"{table.name} freshness", "Give the column that dates a row `fresh_within`.")
     if node.identifier not in ("", table.name):
-        notes.add("left_out", f"{table.name} identifier", f"If its file is named for {node.identifier}, say so in `from`.")
+        notes.add(
+            "left_out", f"{table.name} identifier", f"If its file is named for {node.identifier}, say so in `from`."
+        )
     if node.versions:
         notes.add("left_out", f"{table.name} versions", "Only the columns and tests outside `versions` are imported.")
     for column in node.columns:
@@ -95,7 +97,9 @@ def _properties_files(folder: Path, draft: Draft) -> list[Path]:
         draft.notes.add("left_out", f"{_PROJECT} tests", "Settings for all tests, such as a severity, are not applied.")
     for kind in ("models", "seeds", "snapshots", "sources"):
         for place in _settings_that_matter(getattr(project, kind), kind):
-            draft.notes.add("left_out", f"{_PROJECT} {place}", "Only properties files are read. Move it there, or edit the policy.")
+            draft.notes.add(
+                "left_out", f"{_PROJECT} {place}", "Only properties files are read. Move it there, or edit the policy."
+            )
     for file in _files_in([folder / each for each in project.tests_in], ".sql"):
         if file.parent.name != "generic":
             draft.notes.add("left_out", file.name, "A singular test is not imported. Write it as a `sql` check.")

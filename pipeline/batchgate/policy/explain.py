@@ -1,0 +1,85 @@
+"""Put a policy's faults of shape into plain words, with the likely mend."""
+
+import typing
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import ErrorDetails
+
+from batchgate import wording
+from batchgate.policy.document import Location, Problem
+from batchgate.policy.model import Check, Column, Policy, ReadOptions, Table
+
+_PLAIN_WORDS = {
+    "missing": "This key is required.",
+    "string_type": "Expected a single value here.",
+    "tuple_type": "Expected a list here, such as [a, b].",
+    "dict_type": "Expected a mapping here, such as {name: value}.",
+    "model_type": "Expected a mapping here, such as {name: value}.",
+    "too_short": "Give at least one.",
+    "bool_parsing": "Expected true or false.",
+    "int_parsing": "Expected a whole number.",
+}
+_OTHER_TOOLS_WORDS = {
+    "required": ("nullable", "not_null", "notnull"),
+    "key": ("primary_key", "pk", "unique_key"),
+    "header": ("skip_rows", "skiprows", "skip"),
+    "values": ("accepted_values", "enum", "allowed"),
+    "pattern": ("regex", "matches"),
+    "references": ("foreign_key", "relationships"),
+    "delimiter": ("sep", "separator"),
+    "on_fail": ("severity",),
+}
+_OUR_WORD = {theirs: ours for ours, words in _OTHER_TOOLS_WORDS.items() for theirs in words}
+_EXAMPLES = {"from": "{file: orders.csv}", "schedule": '{cron: "0 6 * * *"}', "retention": "{publications: 10}"}
+
+
+def explain(details: ErrorDetails) -> Problem:
+    location, kind = details["loc"], details["type"]
+    if kind == "extra_forbidden":
+        return location, _unknown(str(location[-1]), _section_at(location[:-1]))
+    if kind == "model_type" and location and (example := _EXAMPLES.get(str(location[-1]))):
+        return location, f"Expected a mapping here, such as {example}."
+    message = _PLAIN_WORDS.get(kind, details["msg"].removeprefix("Value error, "))
+    return location, message if message[-1] in ".?" else message + "."
+
+
+def explain_blank(key: str) -> str:
+    if key.endswith(")"):
+        return 'Inside { }, quote the type: "decimal(12,2)".'
+    return (
+        f"YAML needs a space after the colon: {key.replace(':', ': ', 1)}." if ":" in key else "This key has no value."
+    )
+
+
+def _unknown(key: str, section: type[BaseModel]) -> str:
+    valid, meant = _keys_of(section), _OUR_WORD.get(key, key)
+    if meant in valid:
+        advice = f"Did you mean '{meant}'?"
+    elif section is Column and meant in _keys_of(Check):
+        advice = f"Give the rule a name under the table's `checks`, where `{meant}` is valid."
+    elif section is Column and meant in _keys_of(Table):
+        advice = f"Write `{meant}` on the table, beside `columns`."
+    elif section is Table and meant in _keys_of(ReadOptions):
+        advice = f"Write `{meant}` under the table's `read`."
+    elif near := wording.nearest(key, valid):
+        advice = f"Did you mean '{near}'?"
+    else:
+        advice = f"The nearest is '{wording.nearest(key, valid, cutoff=0)}'; valid here: {', '.join(sorted(valid))}."
+    return f"Unknown key '{key}'. {advice}"
+
+
+def _keys_of(section: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def _section_at(location: Location) -> type[BaseModel]:
+    section: type[BaseModel] = Policy
+    parts = iter(location)
+    for part in parts:
+        annotation = next(f.annotation for name, f in section.model_fields.items() if (f.alias or name) == part)
+        if typing.get_origin(annotation) in (dict, tuple):
+            next(parts)
+        options: tuple[Any, ...] = (annotation, *typing.get_args(annotation))
+        section = next(o for o in options if typing.get_origin(o) is None and issubclass(o, BaseModel))
+    return section
