@@ -3,17 +3,21 @@ BIN := .venv/bin
 
 PYTEST := $(BIN)/pytest -q -rs -n auto --dist loadgroup
 
-.PHONY: demo test test-slow lint docs
+.PHONY: demo test test-slow compiled lint docs
 
 demo: .venv/.installed
 	$(BIN)/batchgate demo
 
-test: .venv/.installed
+test: compiled
 	$(PYTEST) -m 'not slow'
-	@echo "Left out: PostgreSQL, OpenSearch, S3, Spark, the browser, and the longest sweeps. 'make test-slow' runs them."
+	@echo "Left out: PostgreSQL, OpenSearch, S3, Spark, the browser, and the random sweeps. 'make test-slow' runs them."
 
-test-slow: .venv/.installed
+test-slow: compiled
 	$(PYTEST) -m slow
+
+# Tests start many processes, which PYTHONDONTWRITEBYTECODE would have compile the source each time.
+compiled: .venv/.installed
+	$(BIN)/python -m compileall -q pipeline
 
 docs: .venv/.installed
 	$(BIN)/python docs/generate.py

@@ -22,3 +22,9 @@ def test_it_reads_the_baseline_of_a_workspace_and_changes_nothing_in_it(p):
     assert observed(p.workspace.check(p.policy, batch=p.batch(column("a", "b")))) == {"t.c": 2}
     assert p.json("check", p.policy, "--batch", p.batch(column("b")))["published"] is False
     assert before == {path: path.is_file() and path.read_bytes() for path in p.workspace.path.rglob("*")}
+
+
+def test_it_points_to_no_file_that_it_does_not_keep(p):
+    (p.root / "source.py").write_text("def rows():\n    raise KeyError('x')\n")
+    p.declare("t: {from: {python: 'source.py:rows'}, columns: {id: integer}}")
+    assert "Only `run` keeps that file" in " ".join(p.cli("check", p.policy, exit=3).output.split())

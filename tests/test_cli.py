@@ -127,3 +127,9 @@ def test_a_narrow_terminal_breaks_no_value_and_no_id(p, monkeypatch):
     page = p.cli("runs", "rows", "last").stdout
     assert "orders.csv:207" in page and "cancelled" in page and max(map(len, page.splitlines())) <= 80
     assert {check.id for check in report.checks} <= set(p.cli("runs", "show", "last").stdout.split())
+
+
+def test_status_says_what_to_do_only_when_something_needs_it(p):
+    p.shop("good")
+    assert "Next:" not in p.cli("status").stdout
+    assert f"runs show {p.shop('bad').run_id}" in p.cli("status").stdout.partition("Next:")[2]

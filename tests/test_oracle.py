@@ -9,6 +9,7 @@ from decimal import Decimal
 from fractions import Fraction
 from zoneinfo import ZoneInfo
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -80,6 +81,7 @@ def test_the_oracle_knows_every_row_rule():
     assert set(BREAKS) == set(ROW_RULES)
 
 
+@pytest.mark.slow
 @settings(max_examples=35)
 @given(kind=st.sampled_from(list(VALUES)), data=st.data())
 def test_column_rules(tmp_path_factory, kind, data):
@@ -95,9 +97,12 @@ def test_column_rules(tmp_path_factory, kind, data):
     applicable = [key for key, rule in ROW_RULES.items() if kind.partition("(")[0] in rule.kinds]
     rules = {key: data.draw(limits.get(key, st.just(True))) for key in applicable}
     null_limit = data.draw(st.sampled_from(["0", "25", "33.33", "50"]))
-    column = {key: written(limit) for key, limit in rules.items()}
+    # A column's own bounds must leave room, so the upper ones get checks of their own.
+    upper = [key for key in ("max", "below", "max_length") if key in rules]
+    column = {key: written(limit) for key, limit in rules.items() if key not in upper}
     column |= {"type": kind, "unique": True, "references": "t.w", "max_null_percent": null_limit}
     checks = [{"name": "pair", "unique": ["v", "w"]}]
+    checks += [{"name": key, "column": "v", key: written(rules[key])} for key in upper]
     if "not_future" in rules:
         checks += [{"name": span, "column": "v", "fresh_within": span} for span in ("1d", "1bd")]
     _, report, failing = run(
@@ -109,7 +114,8 @@ def test_column_rules(tmp_path_factory, kind, data):
 
     for key, limit in rules.items():
         expected = where(lambda v, _, key=key, limit=limit: key == "required" if v is None else BREAKS[key](v, limit))
-        assert (failing(f"t.v.{key}"), check(report, f"t.v.{key}").observed) == (expected, len(expected)), key
+        check_id = f"t.{key}" if key in upper else f"t.v.{key}"
+        assert (failing(check_id), check(report, check_id).observed) == (expected, len(expected)), key
     # Containers find NaN by identity, and every NaN here is the same object.
     assert failing("t.v.references") == where(lambda v, _: v is not None and v not in [w for _, w in rows])
     for check_id, width in (("t.v.unique", 1), ("t.pair", 2)):
@@ -125,6 +131,7 @@ def test_column_rules(tmp_path_factory, kind, data):
         assert (check(report, "t.1d").observed, check(report, "t.1bd").observed) == ages
 
 
+@pytest.mark.slow
 @given(rows=st.lists(st.tuples(*[st.none() | st.integers(-1, 6)] * 2), min_size=1, max_size=10), most=st.integers(0, 4))
 def test_long_forms_and_quarantine(tmp_path_factory, rows, most):
     checks = [

@@ -55,7 +55,7 @@ def test_an_open_reader_has_a_grace_period(p):
     with p.connect() as reader:
         for value in (2, 3, 4, 5):
             p.run(column(value))
-        p.workspace.prune()
+        assert "`retention.grace_minutes` is over: 3 replaced publications." in p.cli("prune").stdout
         assert reader.execute("SELECT v FROM published.t").fetchall() == [(1,)]
 
 

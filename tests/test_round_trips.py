@@ -8,6 +8,7 @@ import unicodedata
 from datetime import date, datetime
 from decimal import Decimal
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -39,6 +40,7 @@ def read_back(tmp_path_factory, files, read="", day=""):
     return p.read("FROM published.t"), p.lines(report)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(rows=tables, data=st.data())
 def test_delimited_text(tmp_path_factory, rows, data):
@@ -67,6 +69,7 @@ def test_delimited_text(tmp_path_factory, rows, data):
     assert read_back(tmp_path_factory, files, f"decimal: '{marks[0]}'", f"format: '{day_format}'") == (rows, lines[1:])
 
 
+@pytest.mark.slow
 @given(rows=tables, form=st.sampled_from(["jsonl", "json", "parquet", "xlsx"]), is_ascii=st.booleans())
 def test_typed_formats(tmp_path_factory, rows, form, is_ascii):
     def as_json(value):

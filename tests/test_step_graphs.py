@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from hypothesis import example, given, note, settings
 from hypothesis import strategies as st
 
@@ -31,6 +32,7 @@ def test_the_examples_have_every_operation():
     assert {operation for operations in EXAMPLES for operation in operations} == set(OPERATIONS)
 
 
+@pytest.mark.slow
 @settings(max_examples=int(os.environ.get("STEP_GRAPHS", "5")))
 @given(
     operations=st.lists(st.sampled_from(OPERATIONS), min_size=3, max_size=8),

@@ -84,7 +84,7 @@ def test_duckdbs_bare_word_for_an_interrupt_cancels(s, monkeypatch):
 
 
 def test_an_interrupt_after_the_commit_still_reports_the_publication(s, monkeypatch):
-    monkeypatch.setattr("batchgate.run.announce", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("batchgate.aftermath.announce", Mock(side_effect=KeyboardInterrupt))
     assert s.json("run", s.define())["publication"] == 1
 
 
@@ -156,6 +156,7 @@ def test_the_next_server_finishes_the_slot_that_a_stop_cut_short(s):
 
 
 @pytest.mark.each_ledger
+@pytest.mark.slow
 def test_two_real_servers_fire_each_slot_once(s):
     s.define(top="schedule: {every: 3s, missed: each}")
     with s.server() as address, s.server():

@@ -88,7 +88,7 @@ def test_the_slots_do_not_depend_on_when_they_are_asked_for(keys, place, offsets
         ("schedule: {after: e, missed: each}", "goes with"),
         ("schedule: {every: 5s}\nparams: {region: text}", "in `params`, as region: VALUE"),
         ("notify: {url: 'https://hooks.example/s3cret'}", "is a secret"),
-        ("notify: {url_env: 'https://hooks.example/s3cret'}", "not the URL itself"),
+        ("notify: {url_env: 'https://hooks.example/s3cret'}", "and not its value"),
         ("notify: {url_env: HOOK, events: [reject]}", "Did you mean 'rejected'"),
     ],
 )

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
 
@@ -109,3 +110,7 @@ def test_dlt_start_up():
     code = "import sys, dlt; print([m in sys.modules for m in ('sqlglot', 'dlt.destinations.impl.snowflake.factory')])"
     environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false"}
     still(subprocess.check_output([sys.executable, "-c", code], env=environment, text=True), "[True, True]\n")
+    destination = dlt.destinations.duckdb()
+    with mock.patch.object(type(destination), "configuration", wraps=destination.configuration) as resolve:
+        destination.capabilities(), destination.capabilities()
+    still(resolve.call_count, 2)

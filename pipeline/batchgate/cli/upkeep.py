@@ -37,9 +37,8 @@ def prune(
                     say(path, indent=2)
             say(f"{'That would free' if dry_run else 'Removed. That freed'} {result.bytes_freed / 1e6:,.1f} MB.")
         if result.in_grace:
-            say(
-                f"Kept until `retention.grace_minutes` is over: {wording.count(result.in_grace, 'replaced publication')}."
-            )
+            waiting = wording.count(result.in_grace, "replaced publication")
+            say(f"Kept until `retention.grace_minutes` is over: {waiting}.")
 
 
 def backup(

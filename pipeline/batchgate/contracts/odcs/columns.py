@@ -43,8 +43,10 @@ def add_column(table: TableDraft, name: str, field: Any, notes: Notes) -> None:
     if stored.doubt:
         notes.add("guessed", f"{where} type", stored.doubt)
     physical = stored_as(field.physicalType or "")
-    if field.physicalType and (
-        physical is None or physical.type.kind.removesuffix("tz") != stored.type.kind.removesuffix("tz")
+    if (
+        field.physicalType
+        and not stored.doubt
+        and (physical is None or physical.type.kind.removesuffix("tz") != stored.type.kind.removesuffix("tz"))
     ):
         message = f"'{field.physicalType}' is not used: the column is {stored.type}. Write its limits as rules."
         notes.add("left_out", f"{where} physicalType", message)
