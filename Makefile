@@ -10,7 +10,7 @@ demo: .venv/.installed
 
 test: compiled
 	$(PYTEST) -m 'not slow'
-	@echo "Left out: PostgreSQL, OpenSearch, S3, Spark, the browser, and the random sweeps. 'make test-slow' runs them."
+	@echo "Left out: PostgreSQL, OpenSearch, S3, Spark, the browser, crashes, the scheduler, and other long tests. 'make test-slow' runs them."
 
 test-slow: compiled
 	$(PYTEST) -m slow

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -38,6 +39,12 @@ def pytest_collection_modifyitems(items):
         given = item.callspec.params if hasattr(item, "callspec") else {}
         if "postgres" in item.fixturenames or given.get("_own_environment") == "postgresql" or given.get("db") == "pg":
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    # Searching the libraries' lasting objects for garbage would take a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

@@ -284,6 +284,7 @@ def test_commits_in_the_middle_of_verifying_are_no_damage(p, ws, monkeypatch, ow
     assert damage(p) == ""
 
 
+@pytest.mark.slow
 def test_verifying_beside_runs_and_rollbacks_finds_no_damage(p, ws):
     busy = f"""
 from batchgate import Workspace

@@ -8,7 +8,7 @@ from batchgate import durable
 from harness import DAY, column
 from postgres import await_dead_sessions
 
-pytestmark = pytest.mark.each_ledger
+pytestmark = [pytest.mark.each_ledger, pytest.mark.slow]
 
 # Stops the command at one call, by a signal sent to itself.
 STOPPED = """

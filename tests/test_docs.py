@@ -42,7 +42,10 @@ def test_the_readme_lists_every_page_and_the_architecture_every_module():
     assert set(re.findall(r"`(\w+(?:/|\.py))`(?=.*\|.*\|$)", architecture, re.MULTILINE)) == modules - {"py.typed"}
 
 
-@pytest.mark.parametrize(("page", "fixtures"), [("README.md", "fixtures/shop"), ("docs/tutorial.md", ".")])
+@pytest.mark.parametrize(
+    ("page", "fixtures"),
+    [("README.md", "fixtures/shop"), pytest.param("docs/tutorial.md", ".", marks=pytest.mark.slow)],
+)
 def test_the_commands_print_what_is_shown(tmp_path, page, fixtures):
     shutil.copytree(FIXTURES, tmp_path / fixtures, dirs_exist_ok=True)
     blocks = "".join(re.findall(r"```console\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL))

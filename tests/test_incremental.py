@@ -177,6 +177,7 @@ def test_policy_sql_and_metrics_see_the_whole_table(f):
     assert observed(f.pull()) == {"t.n": 5, "t.q": 1}
 
 
+@pytest.mark.slow
 def test_many_increments_compact_in_order_and_keep_their_waivers(f):
     f.folder_table(columns="id: {type: integer, min: 1}", top="retention: {runs: 1, publications: 1, grace_minutes: 0}")
     f.workspace.publish(f.run({"t.csv": "id\n0\n"}).run_id, reason="known", waive="t.id.min")
@@ -315,6 +316,7 @@ def rows(cursor=dlt.sources.incremental("id")):
 """
 
 
+@pytest.mark.slow
 def test_a_dlt_resources_state_commits_with_the_publication(f):
     (f.root / "source.py").write_text(RESOURCE)
     f.declare(

@@ -18,6 +18,8 @@ from batchgate.sources.pull.contract import Pull, SourceError, Window
 from harness import observed
 from rest_server import Server
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "tok-3f9a71c2d8e4b6"
 
 

@@ -63,6 +63,7 @@ def host(tmp_path):
     return Host(tmp_path)
 
 
+@pytest.mark.slow
 def test_cron_is_silent_unless_the_run_does_not_succeed(host):
     [line] = host.blocks("cron")
     # cron ends the command at the first bare %, and takes the backslash off the others.
@@ -77,6 +78,7 @@ def test_cron_is_silent_unless_the_run_does_not_succeed(host):
     assert re.findall("ACCEPTED|REJECTED", (host.root / "shop.log").read_text()) == ["ACCEPTED", "REJECTED"]
 
 
+@pytest.mark.slow
 def test_systemds_command_publishes_and_a_pause_is_not_restarted(host):
     unit = configparser.ConfigParser(interpolation=None)
     unit.read_string(host.blocks("systemd")[0])

@@ -7,7 +7,7 @@ from batchgate.controls import Withdrawn
 from batchgate.scheduler.job import perform
 from serving import FROM_PYTHON
 
-pytestmark = pytest.mark.each_ledger
+pytestmark = [pytest.mark.each_ledger, pytest.mark.slow]
 
 DAILY = "schedule: {cron: '0 6 * * *'}"
 START = "2026-10-01T05:00"

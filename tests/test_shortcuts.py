@@ -28,6 +28,7 @@ ODD = {
 }
 
 
+@pytest.mark.slow
 def test_an_odd_cell_after_the_sample_is_read_as_the_careful_path_reads_it(p, monkeypatch):
     cases = [(kind, cell) for kind, cells in ODD.items() for cell in cells]
     p.declare(", ".join(f"t{n}: {{columns: {{v: '{kind}'}}}}" for n, (kind, _) in enumerate(cases)))

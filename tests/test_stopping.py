@@ -17,6 +17,8 @@ from serving import FROM_PYTHON, until, webhook
 
 HOURLY = "schedule: {every: 1h, missed: each, retries: 0, timeout: 10m}"
 
+pytestmark = pytest.mark.slow
+
 
 def endings(s):
     return [(report.outcome, report.error and report.error.code) for report in s.reports()]
@@ -156,7 +158,6 @@ def test_the_next_server_finishes_the_slot_that_a_stop_cut_short(s):
 
 
 @pytest.mark.each_ledger
-@pytest.mark.slow
 def test_two_real_servers_fire_each_slot_once(s):
     s.define(top="schedule: {every: 3s, missed: each}")
     with s.server() as address, s.server():

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from batchgate import clock
 from batchgate.cluster.judge import verdict_of
+from batchgate.errors import BatchgateError
 from batchgate.evidence.rows import FailingRow, sample_rows
 from batchgate.incremental.start import Past
 from batchgate.layout import Layout, RunFolder
@@ -33,12 +34,15 @@ def try_batch(layout: Layout, request: Request, progress: Progress) -> TrialRepo
     ):
         case, report = fetched.begin(past)
         folder = RunFolder(Path(temporary))
-        report = verdict_of(case, report, folder, progress, request.cluster)
+        try:
+            report = verdict_of(case, report, folder, progress, request.cluster)
+        except BatchgateError as error:
+            if folder.crash.name in str(error):
+                error.args = (f"{error} Only `run` keeps that file, and not `check`.",)
+            raise
         sample = sample_rows(folder, report)
-    verdict, error = report.verdict or "inconclusive", report.error
-    if error and folder.crash.name in error.message:
-        error = error.model_copy(update={"message": f"{error.message} Only `run` keeps that file, and not `check`."})
-    report = report.ended(verdict, None if verdict == "accepted" else "blocked", error)
+    verdict = report.verdict or "inconclusive"
+    report = report.ended(verdict, None if verdict == "accepted" else "blocked", report.error)
     ending = {
         "finished_at": clock.now(),
         "timings": progress.seconds,
