@@ -288,3 +288,9 @@ def test_a_physical_type_that_is_not_used_is_named(p):
     columns = "{name: a, logicalType: string, physicalType: GEOGRAPHY}, {name: b, physicalType: VARCHAR2(3 CHAR)}"
     assert noted(imported(p, f"- {{name: t, properties: [{columns}]}}"), "left_out") == {"t.a physicalType"}
     assert observed(p.run({"t.csv": "a,b\nx,four\n"})) == {"t.b.max_length": 1}
+
+
+def test_bounds_that_cross_cost_one_bound_and_not_the_column(p):
+    column = "{name: id, physicalType: VARCHAR(3), primaryKey: true, logicalTypeOptions: {minLength: 5}}"
+    assert noted(imported(p, f"- {{name: t, properties: [{column}]}}"), "left_out") == {"t.id max_length"}
+    assert observed(p.run({"t.csv": "id\nab\nab\n"})) == {"t.id.min_length": 2, "t.key": 1}

@@ -141,7 +141,8 @@ def test_a_rollback_stops_a_run_that_was_already_fired(s, monkeypatch):
 def test_a_rollback_holds_the_first_scheduled_run_ever_until_someone_moves_on(s):
     s.define()
     publish_twice(s)
-    assert "held" not in s.cli("rollback", "d", "--reason", "wrong").output
+    assert "held" in s.cli("rollback", "d", "--reason", "wrong").output
+    assert s.json("status")[0]["pause"] == "rollback"
     assert "rolled back" in s.cli("run", s.policy, "--scheduled", exit=2).output
     s.by_hand(), s.drop(3)
     assert s.by_hand(scheduled=True).published and s.workspace.audit_verify().ok

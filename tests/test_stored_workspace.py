@@ -1,13 +1,17 @@
-"""A workspace that an earlier version wrote. Every later version must open it whole, so never regenerate it."""
+"""Workspaces that earlier versions wrote. Every later version must open them whole, so never regenerate one."""
 
 import tarfile
 
 from harness import ROOT, column
 
 
-def test_a_workspace_of_format_1_opens_whole(p):
-    with tarfile.open(ROOT / "fixtures" / "workspaces" / "format-1.tar.xz") as archive:
+def unpack(p, name):
+    with tarfile.open(ROOT / "fixtures" / "workspaces" / f"{name}.tar.xz") as archive:
         archive.extractall(p.root, filter="tar")
+
+
+def test_a_workspace_of_format_1_opens_whole(p):
+    unpack(p, "format-1")
     held, fourth, waived, quarantining, _, pruned = runs = p.workspace.runs()
     assert [(run.outcome, run.publication) for run in runs] == [
         *[("accepted", None), ("accepted", 4), ("rejected", 3), ("accepted", 2), ("accepted", 1), ("rejected", None)]
@@ -20,4 +24,22 @@ def test_a_workspace_of_format_1_opens_whole(p):
     assert all(p.workspace.replay(run.run_id).is_same for run in (fourth, waived, quarantining))
     assert p.run(column(-3, 1)).policy_digest == p.workspace.show(held.run_id).policy_digest
     assert p.workspace.publish(held.run_id, reason="at last").publication == 6 and p.rows() == [("1", "5.00")]
+    assert p.workspace.audit_verify().damage == ()
+
+
+def test_its_states_trace_pause_token_destination_and_bundle_do_too(p):
+    unpack(p, "format-1-incremental")
+    second, first = p.workspace.runs()
+    [status] = p.workspace.status()
+    assert (status.watermarks["t"], status.quarantined_rows, status.pause) == (2, {"t": 1}, "paused")
+    assert [(each.name, each.publication) for each in status.destinations] == [("copy", 2)]
+    assert [(token.name, token.role) for token in p.workspace.tokens_list()] == [("viewer", "viewer")]
+    assert "a@example.org" in p.cli("runs", "trace", first.run_id, "--json", "--reveal").stdout
+    assert p.workspace.replay(first.run_id).is_same and p.workspace.replay(second.run_id).is_same
+    assert p.workspace.audit_verify(bundle=p.root / "bundle.zip").damage == ()
+
+    # Key 1 was deleted at 3, and key 4 waits in quarantine.
+    mended = p.run({"t.csv": "id,seq,gone,v,mail\n1,2,false,7,\n4,5,false,4,\n"}, "2026-10-03")
+    assert mended.published and p.read("SELECT id, v FROM published.t ORDER BY id") == [(2, 2), (3, 3), (4, 4)]
+    assert p.workspace.status()[0].watermarks["t"] == 5 and (p.root / "copy" / "manifest.json").exists()
     assert p.workspace.audit_verify().damage == ()

@@ -22,7 +22,7 @@ def apply(ledger: LedgerWriter, dataset: str, control: Control, actor: str, reas
     ledger.require_dataset(dataset, or_scheduled=True)
     stored = ledger.schedule(dataset)
     is_so = {
-        "paused": stored.shown_pause is not None,
+        "paused": stored.lasting_pause is not None,
         "resumed": stored.pause is None,
         "archived": stored.is_archived,
         "unarchived": not stored.is_archived,

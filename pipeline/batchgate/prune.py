@@ -19,7 +19,7 @@ class Pruning(Record):
     paths: tuple[str, ...]
     """Relative to the workspace."""
     bytes_freed: int
-    in_grace: int
+    publications_in_grace: int
     """How many publications stay only because readers may still have them open."""
 
 
@@ -46,7 +46,7 @@ def prune(store: Store, dataset: str | None, actor: str, *, dry_run: bool) -> Pr
             is_dry_run=dry_run,
             paths=_relative(layout, doomed),
             bytes_freed=_bytes_freed(doomed),
-            in_grace=sum(each.in_grace for each in surplus.values()),
+            publications_in_grace=sum(each.in_grace for each in surplus.values()),
         )
         if dry_run:
             return result

@@ -81,7 +81,7 @@ def status_of(ledger: LedgerReader, layout: Layout, dataset: str, lagging: str |
     states = {name: stored.state for name, stored in ledger.states(dataset).items()}
     schedule = ledger.schedule(dataset)
     return DatasetStatus(
-        pause=schedule.shown_pause,
+        pause=schedule.pause,
         destinations=tuple(map(DestinationStatus.of, ledger.destinations(dataset))),
         is_archived=schedule.is_archived,
         dataset=dataset,

@@ -349,7 +349,8 @@ class Workspace:
     def rollback(
         self, dataset: str, *, reason: str, to: int | None = None, if_live: int | None = None, actor: str | None = None
     ) -> Manifest:
-        """Publish an earlier publication again: by default the live one's parent. `if_live` is the one to withdraw."""
+        """Publish an earlier publication again: by default the one that the live data first replaced. `if_live` is
+        the one to withdraw."""
         with self._open() as store:
             manifest = commit.roll_back(store, dataset, to, actor_of(actor), said(reason, "reason"), if_live)
             after_decision(store, manifest)

@@ -74,9 +74,7 @@ def _next_for(status: "DatasetStatus") -> tuple[str, ...]:
     last = status.last_run
     if last.disposition not in ("published", "unchanged"):
         return "runs", "show", last.run_id
-    if any(each.is_lagging for each in status.destinations):
-        return "sync", status.dataset
-    return ("schedule", "resume", status.dataset) if status.pause and not status.is_archived else ()
+    return ("sync", status.dataset) if any(each.is_lagging for each in status.destinations) else ()
 
 
 def query(
@@ -118,7 +116,9 @@ def rollback(
     context: typer.Context,
     dataset: Dataset,
     reason: Reason,
-    to: Annotated[int | None, typer.Option(metavar="N", help="Default: the publication before the live one.")] = None,
+    to: Annotated[
+        int | None, typer.Option(metavar="N", help="Default: the one that the live data first replaced.")
+    ] = None,
     actor: Actor = None,
     workspace: WorkspaceDir = None,
     as_json: AsJson = False,

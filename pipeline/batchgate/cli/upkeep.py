@@ -36,8 +36,8 @@ def prune(
                 if listed.isdisjoint(map(str, Path(path).parents)):
                     say(path, indent=2)
             say(f"{'That would free' if dry_run else 'Removed. That freed'} {result.bytes_freed / 1e6:,.1f} MB.")
-        if result.in_grace:
-            waiting = wording.count(result.in_grace, "replaced publication")
+        if result.publications_in_grace:
+            waiting = wording.count(result.publications_in_grace, "replaced publication")
             say(f"Kept until `retention.grace_minutes` is over: {waiting}.")
 
 

@@ -72,7 +72,7 @@ def _schedule_changes(con: Connection, event: Event) -> dict[str, object]:
             if event.kind == "rolled_back":
                 return {} if stored.pause == "paused" else {"pause": "rollback", "pause_seq": event.seq}
             # A dataset that only ever runs by hand has moved on, and a schedule that it gets later starts freely.
-            return {"pause": None} if stored.pause and not stored.shown_pause else {}
+            return {"pause": None} if stored.pause and not stored.lasting_pause else {}
         case "paused":
             return {"pause": "paused", "pause_seq": event.seq}
         case "resumed":

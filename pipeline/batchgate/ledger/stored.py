@@ -47,8 +47,8 @@ class StoredSchedule:
     is_archived: bool = False
 
     @property
-    def shown_pause(self) -> Pause | None:
-        """Every rollback sets the hold, but it is worth telling only where something is known to fire runs."""
+    def lasting_pause(self) -> Pause | None:
+        """Every rollback sets the hold, but it only outlasts a run by hand where something is known to fire runs."""
         return None if self.pause == "rollback" and not (self.timing or self.is_external) else self.pause
 
     @property

@@ -21,9 +21,9 @@ _PLAIN_WORDS = {
     "int_parsing": "Expected a whole number.",
 }
 _OTHER_TOOLS_WORDS = {
-    "required": ("nullable", "not_null", "notnull"),
+    "required": ("not_null", "notnull"),
     "key": ("primary_key", "pk", "unique_key"),
-    "header": ("skip_rows", "skiprows", "skip"),
+    "file": ("path", "glob"),
     "values": ("accepted_values", "enum", "allowed"),
     "pattern": ("regex", "matches"),
     "references": ("foreign_key", "relationships"),
@@ -31,6 +31,11 @@ _OTHER_TOOLS_WORDS = {
     "on_fail": ("severity",),
 }
 _OUR_WORD = {theirs: ours for ours, words in _OTHER_TOOLS_WORDS.items() for theirs in words}
+# Renaming these would change what they mean.
+_WRITTEN_OTHERWISE = {
+    "nullable": "`nullable: false` is written `required: true`.",
+    **dict.fromkeys(["skip_rows", "skiprows"], "To skip 2 lines, give the header's own line: `read: {header: 3}`."),
+}
 _EXAMPLES = {"from": "{file: orders.csv}", "schedule": '{cron: "0 6 * * *"}', "retention": "{publications: 10}"}
 
 
@@ -45,8 +50,8 @@ def explain(details: ErrorDetails) -> Problem:
 
 
 def explain_blank(key: str) -> str:
-    if key.endswith(")"):
-        return 'Inside { }, quote the type: "decimal(12,2)".'
+    if key.count(")") > key.count("("):
+        return 'Inside { }, quote a value that holds a comma, such as "decimal(12,2)".'
     return (
         f"YAML needs a space after the colon: {key.replace(':', ': ', 1)}." if ":" in key else "This key has no value."
     )
@@ -54,7 +59,9 @@ def explain_blank(key: str) -> str:
 
 def _unknown(key: str, section: type[BaseModel]) -> str:
     valid, meant = _keys_of(section), _OUR_WORD.get(key, key)
-    if meant in valid:
+    if key in _WRITTEN_OTHERWISE:
+        advice = _WRITTEN_OTHERWISE[key]
+    elif meant in valid:
         advice = f"Did you mean '{meant}'?"
     elif section is Column and meant in _keys_of(Check):
         advice = f"Give the rule a name under the table's `checks`, where `{meant}` is valid."

@@ -129,7 +129,7 @@ class _Resolver:
         if purpose in ("metric", "score"):
             number = amounts.share if purpose == "score" else amounts.number
             limits = {key: amounts.plain(number(n)) for key, n in check.row_rules.items()}
-            _require_room(limits, Decimal)
+            self.problems += _crossed_bounds(limits, Decimal, where)
             return check.model_copy(update=limits)
         if purpose == "type" and check.type != (declared := table.columns[check.column[0]].type):
             raise ValueError(f"The column is declared as {declared}, and a check cannot give it another type.")
@@ -143,8 +143,7 @@ class _Resolver:
             with self.at(*where, key):
                 _require_kind(key, column, ROW_RULES[key].kinds)
                 canonical[key] = ROW_RULES[key].canonical(written, read)
-        with self.at(*where):
-            _require_room(canonical, column.type.value)
+        self.problems += _crossed_bounds(canonical, column.type.value, where)
         if rules.fresh_within is not None:
             with self.at(*where, "fresh_within"):
                 _require_kind("fresh_within", column, types.DATED)
@@ -182,13 +181,15 @@ def _require_columns(table: Table, columns: Iterable[str]) -> None:
         seen.add(name)
 
 
-def _require_room(limits: dict[str, Any], value_of: Callable[[str], Any]) -> None:
+def _crossed_bounds(limits: dict[str, Any], value_of: Callable[[str], Any], where: Location) -> Iterator[Problem]:
+    """Each is placed at its upper bound, so that an import leaves out no more than that."""
     for low, high in [*product(("min", "above"), ("max", "below")), ("min_length", "max_length")]:
         if low in limits and high in limits:
             least, most = (limits[key] if key.endswith("length") else value_of(limits[key]) for key in (low, high))
             if least > most or (least == most and (low == "above" or high == "below")):
-                raise ValueError(
-                    f"No value can meet both `{low}: {limits[low]}` and `{high}: {limits[high]}`. Mend one."
+                yield (
+                    (*where, high),
+                    f"No value can meet both `{low}: {limits[low]}` and `{high}: {limits[high]}`. Mend one.",
                 )
 
 

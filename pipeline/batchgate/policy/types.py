@@ -37,6 +37,7 @@ TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0", "on", "wahr", "vrai", "vero",
 FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0", "off", "falsch", "faux", "falso")
 
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
+_OTHER_NAMES = {"datetime": "timestamp", "string": "text", "varchar": "text", "bigint": "integer", "double": "float"}
 _FORMS = {
     "date": (r"\d{4}-\d\d-\d\d", "2026-10-01"),
     "time": (_CLOCK, "06:30:00"),
@@ -70,6 +71,8 @@ class ColumnType:
             return cls("decimal", precision, scale)
         if written.startswith("decimal"):
             raise ValueError('Write a decimal with its precision and scale, in quotes: "decimal(12,2)".')
+        if ours := _OTHER_NAMES.get(written.lower()):
+            raise ValueError(f"Unknown type '{written}'. Did you mean '{ours}'?")
         if written not in SQL_TYPES:
             choices = [*(ANY - {"decimal"}), "decimal(p,s)"]
             raise ValueError(f"Unknown type '{written}'. {wording.suggestion(written, choices)}")

@@ -72,10 +72,8 @@ def roll_back(
                 f"Publication {live.publication} is live now, not {if_live}. Look at it, then decide again."
             )
         if to is None and live.parent is None:
-            raise RequestError(
-                f"Publication {live.publication} of '{dataset}' has nothing before it to go back to. "
-                "To replace it, run a mended batch."
-            )
+            advice = "Name another with --to N." if live.publication > 1 else "To replace it, run a mended batch."
+            raise RequestError(f"The live data of '{dataset}' has nothing before it to go back to. {advice}")
         target = ledger.manifest(dataset, live.parent if to is None else to)
     if target.publication == live.publication:
         raise RequestError(f"Publication {to} of '{dataset}' is already live. Name an earlier one with --to.")

@@ -117,6 +117,6 @@ def _state(entry: Entry | None, stored: StoredSchedule | None) -> State:
         return "archived"
     if entry and entry.file is None:
         return "broken"
-    if stored and stored.shown_pause:
+    if stored and stored.lasting_pause:
         return "held" if stored.pause == "rollback" else "paused"
     return "active" if entry else "no_policy"

@@ -53,7 +53,7 @@ def detail(here: Console, name: str) -> DatasetDetail:
             if card.is_scheduled and entry and entry.timing
             else [],
             recent_runs=recent,
-            paused_by=ledger.event(stored.pause_seq) if stored.shown_pause and stored.pause_seq else None,
+            paused_by=ledger.event(stored.pause_seq) if stored.lasting_pause and stored.pause_seq else None,
         )
 
 
