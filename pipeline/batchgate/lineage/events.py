@@ -58,8 +58,9 @@ def end(layout: Layout, report: RunReport, published: Manifest | None) -> RunEve
         why = report.error.code if report.error else ", ".join(check.id for check in report.blocking)
         state, message = RunState.FAIL, f"{report.outcome}: {why}"
         facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(message, "python", producer=_PRODUCER)
-    inputs = [*_batch(report), *(_candidate(layout, report, name) for name in report.tables)]
-    outputs = _outputs(layout, published) if published else []
+    namespace = _namespace(layout, report.dataset)
+    inputs = [*_batch(report), *(_candidate(layout, namespace, report, name) for name in report.tables)]
+    outputs = _outputs(namespace, published) if published else []
     moment = report.finished_at or clock.now()
     return _event(state, moment, report.dataset, report.run_id, facets, inputs, outputs)
 
@@ -70,7 +71,13 @@ def decision(layout: Layout, manifest: Manifest) -> RunEvent:
     namespace, judged = _namespace(layout, manifest.dataset), manifest.all_tables if manifest.kind == "run" else ()
     inputs = [InputDataset(namespace, f"{manifest.dataset}.candidate.{name}") for name in judged]
     return _event(
-        RunState.COMPLETE, manifest.published_at, job, manifest.id, facets, inputs, _outputs(layout, manifest)
+        RunState.COMPLETE,
+        manifest.published_at,
+        job,
+        manifest.id,
+        facets,
+        inputs,
+        _outputs(namespace, manifest),
     )
 
 
@@ -123,7 +130,7 @@ def _schema(columns: Sequence[ColumnSchema]) -> schema_dataset.SchemaDatasetFace
     return schema_dataset.SchemaDatasetFacet(fields, producer=_PRODUCER)
 
 
-def _candidate(layout: Layout, report: RunReport, name: str) -> InputDataset:
+def _candidate(layout: Layout, namespace: str, report: RunReport, name: str) -> InputDataset:
     table, metrics = report.tables[name], data_quality_metrics_input_dataset
     assertions = [_assertion(check) for check in report.checks if check.table == name]
     facets: dict[str, Any] = {
@@ -139,7 +146,7 @@ def _candidate(layout: Layout, report: RunReport, name: str) -> InputDataset:
             fileCount=len(table.reading.inputs) or None,
             producer=_PRODUCER,
         )
-    namespace, described = _namespace(layout, report.dataset), {"schema": _schema(table.columns)}
+    described = {"schema": _schema(table.columns)}
     return InputDataset(namespace, f"{report.dataset}.candidate.{name}", facets, facets=dict(described))
 
 
@@ -171,12 +178,12 @@ def _null_counts(layout: Layout, report: RunReport, name: str) -> dict[str, int]
     return {column: nulls[column] for column in columns if column not in unknown}
 
 
-def _outputs(layout: Layout, manifest: Manifest) -> list[OutputDataset]:
+def _outputs(namespace: str, manifest: Manifest) -> list[OutputDataset]:
     statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet
     version = dataset_version_dataset.DatasetVersionDatasetFacet(str(manifest.publication), producer=_PRODUCER)
     return [
         OutputDataset(
-            _namespace(layout, manifest.dataset),
+            namespace,
             f"{manifest.dataset}.published.{name}",
             {"outputStatistics": statistics(table.rows, fileCount=len(table.files), producer=_PRODUCER)},
             facets={"schema": _schema(table.columns), "version": version},

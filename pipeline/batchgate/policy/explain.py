@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from batchgate import wording
 from batchgate.policy.document import Location, Problem
 from batchgate.policy.model import Check, Column, Policy, ReadOptions, Table
+from batchgate.policy.section import fields_by_key
 
 _PLAIN_WORDS = {
     "missing": "This key is required.",
@@ -58,16 +59,16 @@ def explain_blank(key: str) -> str:
 
 
 def _unknown(key: str, section: type[BaseModel]) -> str:
-    valid, meant = _keys_of(section), _OUR_WORD.get(key, key)
+    valid, meant = fields_by_key(section), _OUR_WORD.get(key, key)
     if key in _WRITTEN_OTHERWISE:
         advice = _WRITTEN_OTHERWISE[key]
     elif meant in valid:
         advice = f"Did you mean '{meant}'?"
-    elif section is Column and meant in _keys_of(Check):
+    elif section is Column and meant in fields_by_key(Check):
         advice = f"Give the rule a name under the table's `checks`, where `{meant}` is valid."
-    elif section is Column and meant in _keys_of(Table):
+    elif section is Column and meant in fields_by_key(Table):
         advice = f"Write `{meant}` on the table, beside `columns`."
-    elif section is Table and meant in _keys_of(ReadOptions):
+    elif section is Table and meant in fields_by_key(ReadOptions):
         advice = f"Write `{meant}` under the table's `read`."
     elif near := wording.nearest(key, valid):
         advice = f"Did you mean '{near}'?"
@@ -76,15 +77,11 @@ def _unknown(key: str, section: type[BaseModel]) -> str:
     return f"Unknown key '{key}'. {advice}"
 
 
-def _keys_of(section: type[BaseModel]) -> list[str]:
-    return [field.alias or name for name, field in section.model_fields.items()]
-
-
 def _section_at(location: Location) -> type[BaseModel]:
     section: type[BaseModel] = Policy
     parts = iter(location)
     for part in parts:
-        annotation = next(f.annotation for name, f in section.model_fields.items() if (f.alias or name) == part)
+        annotation = fields_by_key(section)[str(part)].annotation
         if typing.get_origin(annotation) in (dict, tuple):
             next(parts)
         options: tuple[Any, ...] = (annotation, *typing.get_args(annotation))

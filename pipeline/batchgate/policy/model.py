@@ -18,7 +18,7 @@ from batchgate.policy.calendar import BusinessDays, public_holidays
 from batchgate.policy.destinations import Destination
 from batchgate.policy.rules import ROW_RULES
 from batchgate.policy.schedule import Notify, Schedule
-from batchgate.policy.section import Expression, Param, Section, Texts, Type, Typed, as_text, parsed_by
+from batchgate.policy.section import Expression, Param, Section, Texts, Type, Typed, as_text, fields_by_key, parsed_by
 from batchgate.policy.sources import Source
 from batchgate.policy.sql import PolicySql
 from batchgate.policy.steps.model import Pipeline, Step
@@ -212,7 +212,7 @@ class Table(Section):
     @model_validator(mode="before")
     @classmethod
     def _has_columns_or_a_step(cls, given: Any) -> Any:
-        keys = {field.alias or name for name, field in cls.model_fields.items()} - {"columns"}
+        keys = fields_by_key(cls).keys() - {"columns"}
         # An unknown key is the likelier cause, and has its own error.
         if isinstance(given, dict) and given.keys() <= keys and "step" not in (given.get("from") or ()):
             raise ValueError("`columns` is required, unless a step makes the table.")

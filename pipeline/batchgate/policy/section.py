@@ -11,6 +11,7 @@ from pydantic import (
     PlainValidator,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
 from batchgate.policy import options
 from batchgate.policy.sql import PolicySql
@@ -53,6 +54,11 @@ class OneOf(Section):
     def kind(self) -> str:
         [kind] = self.model_fields_set
         return kind
+
+
+def fields_by_key(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """Under the names that a file gives them."""
+    return {field.alias or name: field for name, field in model.model_fields.items()}
 
 
 def parsed_by(parse: Any) -> PlainValidator:

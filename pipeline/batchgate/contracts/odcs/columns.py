@@ -37,16 +37,14 @@ _JAVA_FIELDS = {"yyyy": "%Y", "uuuu": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", 
 
 def add_column(table: TableDraft, name: str, field: Any, notes: Notes) -> None:
     where, options = f"{table.name}.{name}", dict(field.logicalTypeOptions or {})
-    stored = _type_of(field.logicalType, field.physicalType, options)
+    physical = stored_as(field.physicalType or "")
+    stored = _type_of(field, physical, options)
     column: Settings = {"type": str(stored.type)}
     table.columns[name] = column
     if stored.doubt:
         notes.add("guessed", f"{where} type", stored.doubt)
-    physical = stored_as(field.physicalType or "")
-    if (
-        field.physicalType
-        and not stored.doubt
-        and (physical is None or physical.type.kind.removesuffix("tz") != stored.type.kind.removesuffix("tz"))
+    elif field.physicalType and (
+        physical is None or physical.type.kind.removesuffix("tz") != stored.type.kind.removesuffix("tz")
     ):
         message = f"'{field.physicalType}' is not used: the column is {stored.type}. Write its limits as rules."
         notes.add("left_out", f"{where} physicalType", message)
@@ -78,13 +76,13 @@ def add_column(table: TableDraft, name: str, field: Any, notes: Notes) -> None:
         column["description"] = field.description
 
 
-def _type_of(logical: str | None, physical: str | None, options: Settings) -> Stored:
+def _type_of(field: Any, physical: Stored | None, options: Settings) -> Stored:
     """Takes out of `options` those that only choose the type."""
-    stored, kinds = stored_as(physical or ""), _KINDS.get((logical or "").lower())
-    if stored and (kinds is None or stored.type.kind in kinds):
-        chosen = stored
+    kinds = _KINDS.get((field.logicalType or "").lower())
+    if physical and (kinds is None or physical.type.kind in kinds):
+        chosen = physical
     elif kinds is None:
-        given = " and ".join(f"'{each}'" for each in (logical, physical) if each)
+        given = " and ".join(f"'{each}'" for each in (field.logicalType, field.physicalType) if each)
         chosen = Stored(
             ColumnType("text"), doubt=f"{f'Unknown: {given}' if given else 'None is given'}, so it is text."
         )

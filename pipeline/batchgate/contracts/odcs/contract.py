@@ -14,6 +14,7 @@ from batchgate.contracts.reading import Foreign
 from batchgate.errors import RequestError, needs_extra
 from batchgate.learn.file_names import is_allowed
 from batchgate.policy import names
+from batchgate.policy.section import fields_by_key
 
 # A fault in any other section, such as `team` or `servers`, is no reason to refuse the rules.
 _SECTIONS = ("id", "name", "description", "schema", "slaProperties", "customProperties")
@@ -121,7 +122,7 @@ def _find(reference: str, objects: list[_Object]) -> tuple[str, str]:
 
 def _note_unknown_keys(model: Any, raw: Settings, where: str, notes: Notes) -> None:
     """The models pass over a key that they do not know, which may be a misspelt rule (finding: odcs-models)."""
-    known = {each.alias or name for name, each in type(model).model_fields.items()}
+    known = fields_by_key(type(model))
     for key in raw:
         if key not in known:
             notes.add("left_out", f"{where} {key}", "The standard has no such key here. Check its spelling.")
