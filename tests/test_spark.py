@@ -325,4 +325,4 @@ def test_a_run_of_its_own_process_adds_up_counts_and_outlives_a_worker(p, cluste
     )
     counts = [entry.counts["rows_in"] for entry in log_of(p) if entry.node == "s" and entry.counts]
     assert counts == sorted(counts) and counts[0] < counts[-1] == 160 and len(counts) > 2
-    assert p.read("SELECT list(id) FROM published.t") == [(list(range(160)),)] and p.workspace.audit_verify().ok
+    assert p.read("SELECT id FROM published.t") == [(n,) for n in range(160)] and p.workspace.audit_verify().ok
